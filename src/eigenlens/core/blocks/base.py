@@ -1,0 +1,351 @@
+"""What every kind of block does, written once on top of `tiles` and two products."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from copy import copy
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from ...errors import EigenlensError, NotFiniteError
+from ..contract import DOUBLE, PRODUCT_ERROR, Contract, contract_for
+from ..moments import CONSTANT_WITHIN, Centre, Moments, power_of_two
+from ..threads import spans
+from ..types import Array, Native
+
+# Sums of squares below the first figure have lost digits to underflow, as have those of values below the second.
+UNDERFLOW = {np.dtype("float64"): (1e-240, 1e-100), np.dtype("float32"): (1e-24, 1e-10)}
+
+
+class Sums(NamedTuple):
+    """Weighted sums of rows less an origin: first powers, and squares (a vector) or cross products (a matrix)."""
+
+    linear: Array
+    quadratic: Array
+    error: float
+
+    @property
+    def squares(self) -> Array:
+        return self.quadratic if self.quadratic.ndim == 1 else self.quadratic.diagonal()
+
+
+class Work(NamedTuple):
+    """Rough costs in nanoseconds on one core. Only their ratios matter."""
+
+    scatter: float  # forming the d x d cross products
+    gram: float  # forming the n x n cross products
+    product: float  # one `normal_product` with a block of vectors
+
+
+class Block(ABC):
+    """Rows of numbers, with optional weights. Never changes `values`, and copies no more than a tile of it."""
+
+    on_host = True
+    tile_cells = 2**19  # fits a core's share of the last-level cache
+    far_shift = 4.0  # a squared distance from origin to mean, in variances, past which sums are taken again
+
+    def __init__(self, values: Any, dtype: np.dtype[Any], weights: Array | None, first_row: int) -> None:
+        self.values, self.dtype, self.weights, self.first_row = values, dtype, weights, first_row
+        self.contract: Contract = contract_for(dtype)
+        self.spacing: Array | float = spacing_of(dtype)
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.values.shape
+
+    @property
+    def cells(self) -> int:
+        """How many numbers are stored."""
+        return self.shape[0] * self.shape[1]
+
+    @property
+    def fewest_rows(self) -> int:
+        """How many rows it takes to be worth preparing a d x k operand for."""
+        return 2048
+
+    @abstractmethod
+    def work(self, dtype: np.dtype[Any]) -> Work: ...
+
+    @abstractmethod
+    def shifted(self, origin: Array, dtype: np.dtype[Any]) -> Native:
+        """All of `values - origin`, as a new dense array."""
+
+    def rows(self, span: slice) -> Self:
+        part = copy(self)
+        part.values, part.first_row = self.values[span, :], self.first_row + span.start
+        part.weights = None if self.weights is None else self.weights[span]
+        return part
+
+    def reweighted(self, multipliers: Array) -> Self:
+        part = copy(self)
+        part.weights = multipliers.astype(float) if self.weights is None else self.weights * multipliers
+        return part
+
+    def columns(self, span: slice) -> Self:
+        part = copy(self)
+        part.values = self.values[:, span]
+        return part
+
+    def pieces(self, width: int = 0) -> Iterator[tuple[slice, Self]]:
+        """Row ranges that make a cache-sized array when they are `width` (at least d) columns wide."""
+        n, d = self.shape
+        step = max(16, self.tile_cells // max(d, width) // 16 * 16)
+        for span in spans(n, step):
+            yield span, self if n <= step else self.rows(span)
+
+    def tiles(self, origin: Array, dtype: np.dtype[Any], width: int = 0) -> Iterator[tuple[slice, Any]]:
+        """`values - origin` in row ranges, for `times` and `transposed_times`. Each is valid until the next is taken."""
+        for span, piece in self.pieces(width):
+            yield span, piece.shifted(origin, dtype)
+
+    def times(self, tile: Any, vectors: Native) -> Native:
+        return tile @ vectors
+
+    def transposed_times(self, tile: Any, vectors: Native) -> Native:
+        return tile.T @ vectors
+
+    def native(self, array: Array, dtype: np.dtype[Any]) -> Native:
+        """A host array in this block's library and on its device."""
+        return array.astype(dtype, copy=False)
+
+    def operand(self, vectors: Array, dtype: np.dtype[Any]) -> Native:
+        """`native`, in the form that the products like best. It may gain columns of zeros."""
+        return self.native(vectors, dtype)
+
+    def host(self, array: Native) -> Array:
+        return array
+
+    def joined(self, parts: list[Native], axis: int = 0) -> Native:
+        return parts[0] if len(parts) == 1 else np.concatenate(parts, axis=axis)
+
+    def row_sums(self, array: Native) -> Native:
+        return array.sum(axis=1, keepdims=True)
+
+    def is_finite(self, array: Native) -> bool:
+        return bool(np.isfinite(array).all())
+
+    # Products with the centred rows
+
+    def _score_tiles(self, centre: Centre, vectors: Array, dtype: np.dtype[Any]) -> Iterator[tuple[slice, Any, Native]]:
+        """Each tile, and its centred rows times `vectors` (with the spare columns of `operand`)."""
+        centre = centre.for_dtype(dtype)
+        operand, shift = self.operand(vectors, dtype), self.operand((centre.offset @ vectors)[None], dtype)
+        for span, tile in self.tiles(centre.origin, dtype, vectors.shape[1]):
+            scores = self.times(tile, operand)
+            scores -= shift
+            yield span, tile, scores
+
+    def _weighted(self, span: slice, rows: Native, dtype: np.dtype[Any], power: float = 1.0) -> Native:
+        return rows if self.weights is None else rows * self.native(self.weights[span, None] ** power, dtype)
+
+    def project(self, centre: Centre, vectors: Array, dtype: np.dtype[Any]) -> Native:
+        """`(values - mean) @ vectors`, in this block's library."""
+        with np.errstate(invalid="ignore", over="ignore"):
+            tiles = self._score_tiles(centre, vectors, dtype)
+            scores = self.joined([scores[:, : vectors.shape[1]] for _, _, scores in tiles])
+        if not self.is_finite(scores):
+            self.require_finite()
+        return scores
+
+    def expand(self, matrix: Array, mean: Array) -> Native:
+        """`values @ matrix + mean`, for a block of scores."""
+        dtype = self.contract.dtype
+        scores = self.shifted(np.zeros(self.shape[1]), dtype)
+        if not self.is_finite(scores):
+            self.require_finite()
+        rows = scores @ self.native(matrix, dtype)
+        rows += self.native(mean, dtype)
+        return rows
+
+    def back_project(self, centre: Centre, vectors: Array, dtype: np.dtype[Any]) -> Array:
+        """`(values - mean).T @ vectors`."""
+        centre, total = centre.for_dtype(dtype), np.zeros((self.shape[1], vectors.shape[1]))
+        for span, tile in self.tiles(centre.origin, dtype, vectors.shape[1]):
+            total += self.host(self.transposed_times(tile, self.operand(vectors[span], dtype)))[:, : total.shape[1]]
+        total -= np.outer(centre.offset, vectors.sum(axis=0))
+        return total
+
+    def normal_product(self, centre: Centre, vectors: Array, dtype: np.dtype[Any]) -> Array:
+        """The weighted, centred cross products times `vectors`, reading the rows once."""
+        k = vectors.shape[1]
+        total, sums = np.zeros(vectors.shape), np.zeros(k)
+        for span, tile, scores in self._score_tiles(centre, vectors, dtype):
+            scores = self._weighted(span, scores, dtype)
+            total += self.host(self.transposed_times(tile, scores))[:, :k]
+            sums += self.host(self.native(np.ones(scores.shape[0]), dtype) @ scores)[:k]
+        total -= np.outer(centre.for_dtype(dtype).offset, sums)
+        return total
+
+    def score_products(self, centre: Centre, vectors: Array) -> Array:
+        """The weighted cross products of `project`, in float64."""
+        k = vectors.shape[1]
+        total = np.zeros((k, k))
+        for span, _, scores in self._score_tiles(centre, vectors, DOUBLE.dtype):
+            scores = self._weighted(span, scores, DOUBLE.dtype, 0.5)
+            total += self.host(scores.T @ scores)[:k, :k]
+        return total
+
+    def prepared(self, centre: Centre, factors: Array, dtype: np.dtype[Any]) -> Native:
+        """All of `(values - mean) * factors`, as a new dense array."""
+        rows = self.shifted(centre.for_dtype(dtype).origin, dtype)
+        rows -= self.native(centre.for_dtype(dtype).offset, dtype)
+        rows *= self.native(factors, dtype)
+        return rows
+
+    def scores_and_residuals(self, centre: Centre, factors: Array, components: Array, dtype: np.dtype[Any]) -> Native:
+        """The scores of each prepared row and, in a last column, its squared distance from the components' span."""
+        parts, axes = [], self.native(components, dtype)
+        with np.errstate(invalid="ignore", over="ignore"):
+            for _, piece in self.pieces():
+                rows = piece.prepared(centre, factors, dtype)
+                scores = rows @ axes.T
+                rows -= scores @ axes
+                rows *= rows
+                parts.append(self.joined([scores, self.row_sums(rows)], axis=1))
+        result = self.joined(parts)
+        if not self.is_finite(result):
+            self.require_finite()
+        return result
+
+    # The summary
+
+    def summarize(self, products: bool, dtype: np.dtype[Any]) -> Moments:
+        """Mean and squares, with all cross products if asked, multiplying in `dtype`."""
+        n = self.shape[0]
+        count, weight = (n, float(n)) if self.weights is None else (np.count_nonzero(self.weights), self.weights.sum())
+        if not weight:
+            nothing = np.zeros(self.shape[1])
+            return Moments(0, 0.0, Centre(nothing, nothing), nothing, None, nothing, nothing, 0.0, self.contract)
+        with np.errstate(all="ignore"):
+            origin, unit = self._representable(self._guess_origin(), dtype), None
+            sums = self._sums(origin, unit, products, dtype)
+            if self._out_of_range(origin, sums, weight, dtype):
+                self.require_finite()
+                low, high = self._extremes(np.arange(len(origin)))
+                origin = self._representable(np.where(np.isfinite(origin), origin, 0), dtype)
+                dtype, unit = DOUBLE.dtype, power_of_two(np.maximum(np.abs(low - origin), np.abs(high - origin)))
+                sums = self._sums(origin, unit, products, dtype)
+                if not np.isfinite(sums.squares).all():
+                    raise EigenlensError("The values are too large to subtract in float64. Divide them by a constant.")
+            mean = sums.linear / weight
+            squares = sums.squares - sums.linear * mean
+            far = sums.linear * mean > self.far_shift * squares
+            if far.any():
+                origin = np.where(
+                    far, self._representable(origin + mean * (1 if unit is None else unit), dtype), origin
+                )
+                sums = self._sums(origin, unit, products, dtype)
+                mean = sums.linear / weight
+                squares = np.maximum(sums.squares - sums.linear * mean, 0)
+            low, high = self._bounds(origin, sums.squares, squares, weight, unit)
+            scatter, error = None, 0.0
+            if products:
+                scatter = sums.quadratic
+                for span in spans(len(mean), 64):
+                    scatter[span] -= sums.linear[span, None] * mean
+                # Taking out the mean leaves the rounding errors of the larger, uncentred sums.
+                error = sums.error * min(float(np.fmax.reduce(sums.squares / squares, initial=1)), 1 + self.far_shift)
+        centre = Centre(origin, mean if unit is None else mean * unit)
+        return Moments(
+            int(count),
+            float(weight),
+            centre,
+            squares,
+            unit,
+            low,
+            high,
+            self.spacing,
+            self.contract,
+            scatter,
+            None,
+            error,
+        )
+
+    def _guess_origin(self) -> Array:
+        """Near the mean, from rows spread over the block; exactly the value of a constant column."""
+        sample = self.host(self._sample(max(1, self.shape[0] // 64) | 1)).astype(float)
+        first = sample[0].copy()
+        sample -= first
+        return first + sample.sum(axis=0) / len(sample)
+
+    def _sample(self, step: int) -> Native:
+        return self.values[::step, :]
+
+    def _representable(self, origin: Array, dtype: np.dtype[Any]) -> Array:
+        if self.dtype.kind != "f":
+            return np.rint(origin)
+        return origin if dtype == DOUBLE.dtype else origin.astype(dtype).astype(float)
+
+    def _sums(self, origin: Array, unit: Array | None, products: bool, dtype: np.dtype[Any]) -> Sums:
+        linear, quadratic = np.zeros(len(origin)), np.zeros((len(origin),) * (2 if products else 1))
+        for span, tile in self._tiles_to_square(origin, dtype, products):
+            rows = self._weighted(span, tile if unit is None else tile / self.native(unit, dtype), dtype, 0.5)
+            roots = self.native(np.ones(rows.shape[0]) if self.weights is None else np.sqrt(self.weights[span]), dtype)
+            linear += self.host(roots @ rows)
+            quadratic += self.host(self.cross_products(rows) if products else self._column_squares(rows))
+        return Sums(linear, quadratic, PRODUCT_ERROR[dtype])
+
+    def _tiles_to_square(self, origin: Array, dtype: np.dtype[Any], products: bool) -> Iterator[tuple[slice, Native]]:
+        return self.tiles(origin, dtype)
+
+    def cross_products(self, rows: Native) -> Native:
+        return rows.T @ rows
+
+    def _column_squares(self, rows: Native) -> Native:
+        return np.einsum("ij,ij->j", rows, rows)
+
+    def _out_of_range(self, origin: Array, sums: Sums, weight: float, dtype: np.dtype[Any]) -> bool:
+        tiny_square, tiny_value = UNDERFLOW[dtype]
+        squares = sums.squares
+        largest = squares.max()
+        if not (tiny_square < largest < 1e240 and np.isfinite(sums.linear.sum())):
+            return self.dtype.kind == "f"
+        if squares.min() > tiny_square:
+            return False
+        size = np.abs(origin) + np.abs(sums.linear) / weight
+        return bool(np.any((squares < tiny_square) & ((squares > 0) | ((size > 0) & (size < tiny_value)))))
+
+    def _bounds(
+        self, origin: Array, raw: Array, squares: Array, weight: float, unit: Array | None
+    ) -> tuple[Array, Array]:
+        """Extremes where they decide whether a column is constant: one odd value in a million leaves little variance."""
+        deviation = np.sqrt(squares / weight) * (1 if unit is None else unit)
+        flat = deviation <= (CONSTANT_WITHIN * self.spacing) * np.abs(origin)
+        low, high = np.where(flat, origin, -np.inf), np.where(flat, origin, np.inf)
+        if flat.any() and len(unsure := np.flatnonzero(flat & (raw > 0))):
+            low[unsure], high[unsure] = self._extremes(unsure)
+        return low, high
+
+    def _extremes(self, columns: Array) -> tuple[Array, Array]:
+        low, high = np.full(len(columns), np.inf), np.full(len(columns), -np.inf)
+        for piece, rows in self._host_pieces():
+            rows = rows[:, columns] if piece.weights is None else rows[piece.weights > 0][:, columns]
+            low, high = np.fmin(low, rows.min(axis=0, initial=np.inf)), np.fmax(high, rows.max(axis=0, initial=-np.inf))
+        return low, high
+
+    def to_numpy(self) -> Array:
+        """All values as a new float64 array."""
+        return self.host(self.shifted(np.zeros(self.shape[1]), DOUBLE.dtype))
+
+    def filled(self, fill: Callable[[Array], Array]) -> Block:
+        """This block, or a copy on which `fill` has replaced the NaN cells."""
+        return self
+
+    def _host_pieces(self) -> Iterator[tuple[Self, Array]]:
+        return ((piece, piece.to_numpy()) for _, piece in self.pieces())
+
+    def require_finite(self) -> None:
+        """Raise at the first gap or infinity. Slow, so called only once a result has shown that there may be one."""
+        for piece, rows in self._host_pieces():
+            if not np.isfinite(rows).all():
+                row, column = np.argwhere(~np.isfinite(rows))[0]
+                raise NotFiniteError(piece.first_row + int(row), int(column), float(rows[row, column]))
+
+
+_EPSILON = {2: 2.0**-10, 4: 2.0**-23}
+
+
+def spacing_of(dtype: np.dtype[Any]) -> float:
+    return _EPSILON.get(dtype.itemsize, 2.0**-52) if dtype.kind == "f" else 0.0

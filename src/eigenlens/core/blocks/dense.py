@@ -1,0 +1,158 @@
+"""Blocks of NumPy data: one array in any layout, or the separate columns of a data frame."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, Self
+
+import numpy as np
+
+from ..contract import DOUBLE, PRODUCT_ERROR, SINGLE
+from ..kernels import calls
+from ..threads import spans
+from ..types import Array
+from .base import Block, Sums, Work, spacing_of
+
+COMPILED_FROM = 4_000_000  # cells; below this, loading a kernel takes longer than it saves
+INTEGERS_FROM = 96  # columns; below this, rounding to integers takes longer than it saves
+BLAS_FROM = 512  # columns; above this, BLAS forms cross products as fast as the float kernel
+SUMMED_AT_ONCE = 2**16  # rows
+
+
+class DenseBlock(Block):
+    """A two-dimensional array of any real dtype, byte order and strides."""
+
+    def __init__(self, values: Any, weights: Array | None = None, first_row: int = 0) -> None:
+        super().__init__(values, values.dtype, weights, first_row)
+        self.compiled = self.cells >= COMPILED_FROM  # parts inherit this from the whole
+
+    def work(self, dtype: np.dtype[Any]) -> Work:
+        n, d = self.shape
+        flop = dtype.itemsize / 340
+        integers = self._uses_integers(dtype)
+        product = 0.8 if self.compiled else 1.6
+        return Work(n * d * (d * flop * (0.6 if integers else 1) + 0.5), n * d * (n * flop + 1.5), n * d * product)
+
+    def shifted(self, origin: Array, dtype: np.dtype[Any]) -> Array:
+        return self._shift_into(self._buffer(self.shape[0], dtype), self.values, origin)
+
+    def _buffer(self, rows: int, dtype: np.dtype[Any]) -> Array:
+        down, across = self.values.strides
+        return np.empty((rows, self.shape[1]), dtype, "F" if abs(down) < abs(across) else "C")
+
+    def _shift_into(self, out: Array, values: Any, origin: Array) -> Array:
+        if values.dtype.kind in "iu" and values.dtype.itemsize == 8 and np.abs(origin).max() > 2.0**50:
+            # float64 holds neither such integers nor, otherwise, their differences. It holds both of these parts.
+            low_bits = values & 2047
+            np.subtract(values - low_bits, origin, out=out)
+            return np.add(out, low_bits, out=out)
+        wide = values.dtype.kind == "f" and values.dtype.itemsize > out.itemsize
+        return np.subtract(values, origin if wide else origin.astype(out.dtype, copy=False), out=out)
+
+    def tiles(self, origin: Array, dtype: np.dtype[Any], width: int = 0) -> Iterator[tuple[slice, Array]]:
+        return self._tiles(origin, dtype, self._tile_rows(width))
+
+    def _tile_rows(self, width: int) -> int:
+        down, across = self.values.strides
+        by_columns = abs(down) < abs(across)  # then a tile must be tall, to read memory in long runs
+        return max(512 if by_columns else 32, self.tile_cells // max(self.shape[1], width) // 16 * 16)
+
+    def _tiles(self, origin: Array, dtype: np.dtype[Any], rows: int) -> Iterator[tuple[slice, Array]]:
+        values = self.values
+        as_stored = calls.can_read(values) and values.dtype == dtype and values.itemsize in values.strides
+        buffer = None if as_stored and not origin.any() else self._buffer(min(rows, self.shape[0]), dtype)
+        for span in spans(self.shape[0], rows):
+            part = values[span, :]
+            yield span, part if buffer is None else self._shift_into(buffer[: part.shape[0]], part, origin)
+
+    def _tiles_to_square(self, origin: Array, dtype: np.dtype[Any], products: bool) -> Iterator[tuple[slice, Array]]:
+        # Adding up d x d results costs as much as a few hundred rows. Short float32 sums keep their error small.
+        d = self.shape[1]
+        rows = max(2048 if products else 32, 2**16 // d)
+        return self._tiles(origin, dtype, min(rows, 2048 if products else 256) if dtype == SINGLE.dtype else rows)
+
+    def operand(self, vectors: Array, dtype: np.dtype[Any]) -> Array:
+        vectors = vectors.astype(dtype, copy=False)
+        return calls.thin(vectors) if self.compiled and calls.is_thin(vectors) else vectors
+
+    def times(self, tile: Array, vectors: Array) -> Array:
+        return calls.multiply(tile, vectors) if self.compiled and calls.is_thin(vectors) else tile @ vectors
+
+    def transposed_times(self, tile: Array, vectors: Array) -> Array:
+        return self.times(tile.T, vectors)
+
+    def filled(self, fill: Callable[[Array], Array]) -> Block:
+        if self.dtype.kind != "f" or not any(np.isnan(rows).any() for _, rows in self._host_pieces()):
+            return self
+        values = np.empty(self.shape, self.contract.dtype)
+        for span, piece in self.pieces():
+            values[span] = fill(np.ascontiguousarray(piece.to_numpy()))
+        return DenseBlock(values, self.weights, self.first_row)
+
+    def _uses_integers(self, dtype: np.dtype[Any]) -> bool:
+        wanted = self.compiled and dtype == SINGLE.dtype and self.weights is None and self.shape[1] >= INTEGERS_FROM
+        return wanted and calls.integers_are_faster()
+
+    def _sums(self, origin: Array, unit: Array | None, products: bool, dtype: np.dtype[Any]) -> Sums:
+        d, integers = self.shape[1], self._uses_integers(dtype)
+        blas_is_as_fast = products and d > BLAS_FROM and not integers
+        if not self.compiled or self.weights is not None or unit is not None or blas_is_as_fast:
+            return super()._sums(origin, unit, products, dtype)
+        if calls.can_read(self.values):
+            parts: Iterator[tuple[Array, Array]] = (
+                (self.values[s], origin) for s in spans(self.shape[0], SUMMED_AT_ONCE)
+            )
+        else:
+            tiles = self._tiles(origin, dtype, -(-self._tile_rows(0) // calls.INTEGER_DEPTH) * calls.INTEGER_DEPTH)
+            parts = ((tile, np.zeros(d)) for _, tile in tiles)
+        if not products:
+            linear, squares = sum(np.array(calls.column_squares(*part, dtype)) for part in parts)  # type: ignore[misc]
+            return Sums(linear, squares, 0.0)
+        scatter, exact = calls.Scatter(d, dtype, integers), self.dtype.itemsize == 1
+        for part in parts:
+            scatter.add(*part, whole_numbers=exact)
+        if integers:
+            error = PRODUCT_ERROR[DOUBLE.dtype] if exact else max(3 * scatter.rounding_error(), 1e-6)
+        return Sums(*scatter.result(), error if integers else PRODUCT_ERROR[dtype])
+
+
+class Columns:
+    """Equally long one-dimensional arrays, seen as the columns of one table."""
+
+    def __init__(self, arrays: Sequence[Array], dtype: np.dtype[Any] | None = None) -> None:
+        self.arrays = arrays
+        self.shape = (len(arrays[0]), len(arrays))
+        self.dtype = dtype or np.result_type(*{array.dtype for array in arrays})
+        self.strides = (1, 2)  # column-major
+
+    def __getitem__(self, spans: tuple[slice, slice]) -> Columns:
+        return Columns([array[spans[0]] for array in self.arrays[spans[1]]], self.dtype)
+
+
+class ColumnBlock(DenseBlock):
+    """A data frame's columns where they lie, each with its own dtype."""
+
+    tile_cells = 2**20
+
+    def __init__(self, arrays: Sequence[Array], weights: Array | None = None, first_row: int = 0) -> None:
+        super().__init__(Columns(arrays), weights, first_row)
+        self.spacing = np.array([spacing_of(array.dtype) for array in arrays])
+
+    def _tile_rows(self, width: int) -> int:
+        return max(4096, super()._tile_rows(width))  # each column of each tile is a Python call
+
+    def _tiles_to_square(self, origin: Array, dtype: np.dtype[Any], products: bool) -> Iterator[tuple[slice, Array]]:
+        return self.tiles(origin, dtype) if dtype == DOUBLE.dtype else super()._tiles_to_square(origin, dtype, products)
+
+    def _shift_into(self, out: Array, values: Any, origin: Array) -> Array:
+        for column, array in enumerate(values.arrays):
+            super()._shift_into(out[:, column], array, origin[column : column + 1])
+        return out
+
+    def _sample(self, step: int) -> Array:
+        return np.column_stack([array[::step].astype(float) for array in self.values.arrays])
+
+    def columns(self, span: slice) -> Self:
+        part = super().columns(span)
+        part.spacing = np.asarray(self.spacing)[span]
+        return part

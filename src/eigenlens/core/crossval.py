@@ -1,0 +1,66 @@
+"""Choosing the number of components by how well they predict held-out cells.
+
+Rows are dealt into folds. A model fitted without a fold predicts each cell of that fold from the other cells of its
+row. Under probabilistic PCA with precision matrix P, that prediction's error is (P x)_j / P_jj, so the errors for every
+number of components follow from the fold's cross products times the components.
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from ..errors import UndefinedError
+from .contract import DOUBLE
+from .fit import Settings, fit
+from .keep import Keep
+from .sources.base import Source, row_uniforms
+from .types import Array
+
+FOLDS = 5
+MOST = 100  # components tried
+NEGLIGIBLE = 0.005  # a relative gain that does not justify more components
+
+
+def prediction_errors(source: Source, settings: Settings) -> Array:
+    """The squared error of held-out cells for k = 0, 1, 2, ..., as a share of that for k = 0."""
+    source = source.cached()
+    errors = [_fold_errors(source, settings, fold) for fold in range(FOLDS)]
+    total = np.sum([each[: min(map(len, errors))] for each in errors], axis=0)
+    if len(total) < 2 or not total[0] > 0:
+        raise UndefinedError("Cross-validation needs at least 2 columns that vary and about 10 rows.")
+    return total / total[0]
+
+
+def best_count(errors: Array) -> int:
+    return max(1, int(np.argmax(errors <= errors.min() * (1 + NEGLIGIBLE) + 1e-9)))
+
+
+def _in_fold(first_row: int, rows: int, fold: int) -> Array:
+    """Each run of five rows is dealt to the five folds from a random start, so folds are even but follow no period."""
+    index = np.arange(first_row, first_row + rows)
+    return np.equal((index + (row_uniforms(index // FOLDS, seed=0) * FOLDS).astype(int)) % FOLDS, fold)
+
+
+def _fold_errors(source: Source, settings: Settings, fold: int) -> Array:
+    most = Keep(lambda _, shape: min(MOST, shape.rank - 1), min(MOST, source.n_columns))
+    model = fit(source.reweighted(lambda top, n: ~_in_fold(top, n, fold)), replace(settings, keep=most)).model
+    held, scaling = source.reweighted(lambda top, n: _in_fold(top, n, fold)), model.scaling
+    axes, factors = model.components.T.astype(float), scaling.active / scaling.scale / model.total
+
+    moments = held.reduce(lambda block: block.summarize(False, DOUBLE.dtype))
+    step = (moments.centre.origin - scaling.centre.origin) + (moments.centre.offset - scaling.centre.offset)
+    squares = moments.squares * (factors * moments.units) ** 2 + moments.weight * (step * factors) ** 2
+    centre, vectors = scaling.centre, axes * factors[:, None]
+    products = held.reduce(lambda block: block.normal_product(centre, vectors, DOUBLE.dtype)) * factors[:, None]
+    score_products, d = axes.T @ products, np.count_nonzero(scaling.active)
+
+    errors = np.empty(model.k + 1)
+    for k in range(model.k + 1):
+        shares = model.shares[:k]
+        noise = max((1 - shares.sum()) / (d - k), 1e-12)
+        shrunk = axes[:, :k] * (1 - noise / np.maximum(shares, noise))
+        left = squares + np.einsum("jk,jk->j", shrunk, shrunk @ score_products[:k, :k] - 2 * products[:, :k])
+        errors[k] = np.sum(np.maximum(left, 0) / (1 - np.einsum("jk,jk->j", shrunk, axes[:, :k])) ** 2)
+    return errors * model.total**2 if 1e-100 < model.total < 1e100 else errors

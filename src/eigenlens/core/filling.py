@@ -1,0 +1,90 @@
+"""Estimating the gaps in a row from the rest of it, under probabilistic PCA.
+
+In standardised units the model's precision matrix is (I - A A') / noise. For a row x with zeros at its gaps m, those
+have the conditional covariance noise * S and mean S A_m A' x, where S is the inverse of I - A_m A_m'.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from .kernels import calls
+from .kernels.loader import kernel
+from .threads import spans
+from .types import Array
+
+LEAST_NOISE = 1e-10  # of the largest eigenvalue; keeps S invertible when the data has an exact low rank
+FEW_GAPS = 32  # in a row; up to here, the kernel's plain loops beat batched LAPACK
+WIDEST_SQUARE = 1000  # columns; past this, no d x d matrix is formed
+
+
+@dataclass(frozen=True)
+class GapModel:
+    mean: Array
+    scale: Array  # 0 for a constant column
+    axes: Array  # A, d x rank
+    noise: float
+
+    @staticmethod
+    def of(mean: Array, scale: Array, vectors: Array, variances: Array, noise: float) -> GapModel:
+        """From the leading eigenpairs of the standardised covariance, and the mean of its other eigenvalues."""
+        noise = max(noise, LEAST_NOISE * variances.max(initial=1.0))
+        return GapModel(mean, scale, vectors * np.sqrt(1 - noise / np.maximum(variances, noise)), noise)
+
+    @cached_property
+    def _precision(self) -> Array:
+        return np.eye(len(self.axes)) - self.axes @ self.axes.T
+
+    def fill(
+        self, rows: Array, weights: Array | None = None, unseen: Array | None = None, compiled: bool = False
+    ) -> Array:
+        """Fill the NaN cells of the C-ordered float64 `rows`, in place.
+
+        Their weighted conditional covariance is added to `unseen` (standardised; a d x d matrix, or its diagonal).
+        """
+        (n, d), missing = rows.shape, np.isnan(rows)
+        counts, weights = missing.sum(axis=1), np.ones(n) if weights is None else np.ascontiguousarray(weights)
+        with np.errstate(invalid="ignore"):
+            seen = (rows - self.mean) * np.divide(1, self.scale, out=np.zeros(d), where=self.scale > 0)
+        seen[~np.isfinite(seen)] = 0  # an infinity is left in `rows`, for the caller to report
+        latent = seen @ self.axes
+        means = np.matmul(latent, self.axes.T, out=seen)
+        if compiled and d <= WIDEST_SQUARE:
+            few, lower = np.flatnonzero((counts > 0) & (counts <= FEW_GAPS)), np.zeros((d, d))
+            scratch = (np.empty(d + 1, np.int64), np.empty(FEW_GAPS**2), np.empty(FEW_GAPS))
+            kernel("gaps.conditional")(
+                few, len(few), d, missing.view("u1"), weights, self._precision, *scratch, means, lower
+            )
+            counts[few] = 0
+            if unseen is not None:
+                unseen += self.noise * (calls.mirrored(lower) if unseen.ndim == 2 else lower.diagonal())
+        for m in np.unique(counts[counts > 0]):
+            alike = np.flatnonzero(counts == m)
+            width = max(self.axes.shape[1], m if unseen is not None and unseen.ndim == 2 else 1)
+            for span in spans(len(alike), max(1, 2**20 // (m * width))):
+                group = alike[span]
+                where = np.nonzero(missing[group])[1].reshape(-1, m)
+                means[group[:, None], where] = self._conditional(where, latent[group], weights[group], unseen)
+        means *= self.scale
+        means += self.mean
+        np.copyto(rows, means, where=missing)
+        return rows
+
+    def _conditional(self, where: Array, latent: Array, weights: Array, unseen: Array | None) -> Array:
+        """The means for rows with equally many gaps, solving on whichever is smaller, the gaps or the rank."""
+        axes, (d, rank), m = self.axes[where], self.axes.shape, where.shape[1]
+        if m <= rank:
+            gain = np.linalg.solve(np.eye(m) - axes @ axes.mT, axes)
+        else:
+            gain = axes @ np.linalg.inv(np.eye(rank) - axes.mT @ axes)
+        if unseen is not None:
+            if unseen.ndim == 2:
+                cells, spread = where[:, :, None] * d + where[:, None, :], np.eye(m) + gain @ axes.mT
+            else:
+                cells, spread = where[:, :, None], 1 + (gain * axes).sum(axis=2, keepdims=True)
+            spread *= self.noise * weights[:, None, None]
+            np.add.at(unseen.reshape(-1), cells.ravel(), spread.ravel())
+        return (gain @ latent[:, :, None])[:, :, 0]

@@ -1,0 +1,187 @@
+"""Source -> plan -> solver -> Model. Rank, signs and truncation are settled here, once, for every route."""
+
+from __future__ import annotations
+
+from contextlib import nullcontext
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..errors import ConvergenceError, EigenlensError
+from . import threads
+from .contract import DOUBLE
+from .keep import Keep
+from .model import Model
+from .moments import Moments
+from .scaling import Problem
+from .solvers import covariance, gram, krylov, plan
+from .solvers.lanczos import OverBudget
+from .solvers.linalg import Count, Eigenpairs
+from .sources.array import ArraySource
+from .sources.base import Source
+from .types import Array
+
+SMALL_JOB = 40_000  # cells; BLAS does not use threads for these, and float32 would save nothing
+
+
+@dataclass(frozen=True)
+class Settings:
+    keep: Keep
+    center: bool = True
+    standardize: bool = False
+    ddof: float = 1
+
+    def problem(self, moments: Moments) -> Problem:
+        return Problem.of(moments, self.center, self.standardize, self.ddof)
+
+    @property
+    def expected(self) -> int | None:
+        return None if self.keep.needs_all else self.keep.expected
+
+
+class Fit(NamedTuple):
+    model: Model
+    moments: Moments  # about the mean; with cross products if the route formed them
+
+
+def fit(source: Source, settings: Settings, chosen: plan.Plan | None = None, unseen: Array | None = None) -> Fit:
+    """`unseen` adds to each column's sum of squares, uncorrelated with all else: the spread of estimated gaps."""
+    small = isinstance(source, ArraySource) and source.n_rows * source.n_columns < SMALL_JOB
+    with nullcontext() if small else threads.exclusive():
+        chosen = chosen or plan.choose(source, settings.keep, may_square_columns=unseen is None)
+        if chosen.route == "covariance":
+            return _by_covariance(source, settings, chosen.reason, DOUBLE.dtype if small else source.contract.dtype)
+        moments = _summarize(source, False, DOUBLE.dtype if small else source.contract.dtype)
+        if unseen is not None:
+            moments = replace(moments, squares=moments.squares + unseen / moments.units**2)
+        problem, route = settings.problem(moments), str(chosen.route)
+        lift = 0.0 if unseen is None else float(unseen @ problem.factors**2) / problem.shape.rank
+        count = _counter(problem, settings.keep, lift)
+        if isinstance(source, ArraySource) and route == "gram":
+            pairs, unsquared = gram.solve(source, problem, count, settings.expected)
+            route = "gram+qr" if unsquared else route
+        else:
+            try:
+                pairs = krylov.solve(source, problem, count, chosen.budget)
+            except OverBudget:
+                if chosen.fallback:
+                    return fit(
+                        source, settings, plan.Plan(chosen.fallback, "Krylov iterations were converging slowly"), unseen
+                    )
+                raise ConvergenceError(
+                    f"The components did not converge within {chosen.budget:,.0f} passes over the data. "
+                    "Ask for a different, smaller number of them."
+                ) from None
+        return Fit(
+            _model(problem, Eigenpairs(pairs.values + lift, pairs.vectors), settings, route, chosen.reason), moments
+        )
+
+
+def summarize_exactly(source: Source) -> Moments:
+    """A summary from which any fit can later be made without the rows, on its own or merged with others."""
+    if isinstance(source, ArraySource) and source.n_rows <= source.n_columns:
+        # So few rows are their own square root, and smaller than their cross products.
+        moments, block = _summarize(source, False, DOUBLE.dtype), source.block
+        factors = np.broadcast_to(1 / moments.units, moments.squares.shape)
+        rows = block.host(block.prepared(moments.centre, factors, DOUBLE.dtype)) * gram.root_weights(source)
+        return replace(moments, factor=rows) if moments.weight else moments
+    moments = _summarize(source, True, DOUBLE.dtype)
+    return moments if covariance.is_exact(moments) else covariance.unsquared(source, moments)
+
+
+def fit_summary(moments: Moments, settings: Settings) -> Model:
+    """Fit from a summary with cross products, when the rows are gone."""
+    with threads.exclusive():
+        model = _from_products(moments, settings, "only a summary of the rows was given")
+    if model is None:
+        raise EigenlensError(
+            "The smallest components asked for are below what the summary kept by `fit` resolves. "
+            "Use partial_fit for every batch, the first included, or ask for fewer components."
+        )
+    return model
+
+
+def _summarize(source: Source, products: bool, dtype: np.dtype[Any]) -> Moments:
+    return source.reduce(lambda block: block.summarize(products, dtype))
+
+
+def _by_covariance(source: Source, settings: Settings, reason: str, dtype: np.dtype[Any]) -> Fit:
+    """Each step is taken only if the last left a kept component unresolved."""
+    moments = _summarize(source, True, dtype)
+    model = _from_products(moments, settings, reason)
+    if model is None and dtype != DOUBLE.dtype:
+        return _by_covariance(source, settings, f"{reason}; in float64, for the smallest components", DOUBLE.dtype)
+    if model is None:
+        moments = covariance.unsquared(source, moments)
+        model = _from_products(moments, settings, f"{reason}; a second pass resolved the smallest components")
+    assert model is not None
+    return Fit(model, moments)
+
+
+def _from_products(moments: Moments, settings: Settings, reason: str) -> Model | None:
+    problem = settings.problem(moments)
+    count = _counter(problem, settings.keep)
+    if moments.scatter is not None and (pairs := covariance.solve(problem, count, settings.expected)):
+        return _model(problem, pairs, settings, "covariance", reason)
+    if covariance.is_exact(moments):
+        return _model(problem, covariance.solve_unsquared(problem, count), settings, "qr", reason)
+    return None
+
+
+def _counter(problem: Problem, keep: Keep, lift: float = 0.0) -> Count:
+    """How many components a solver must find: those past the rank need no finding."""
+    shape = problem.shape
+    return lambda shares: min(keep.count(shares + lift if lift else shares, shape), shape.rank)
+
+
+def _model(problem: Problem, pairs: Eigenpairs, settings: Settings, route: str, reason: str) -> Model:
+    contract, moments = problem.contract, problem.moments
+    shares = pairs.values[: problem.shape.rank]
+    shares = shares * (shares > (contract.floor / 2) ** 2 * shares[:1])
+    shape = problem.shape
+    k = settings.keep.count(shares, shape)
+    if k > len(shares):  # the solver ran out of variance
+        shares = np.pad(shares, (0, max(k, problem.shape.rank) - len(shares)))
+        k = settings.keep.count(shares, shape)
+    components = np.array(_completed(pairs.vectors[:, :k], k, problem.scaling.active).T, contract.dtype, order="C")
+    _fix_signs(components, 10 * contract.rounding)
+    return Model(
+        problem.scaling,
+        components,
+        shares,
+        problem.total,
+        moments.count,
+        moments.weight,
+        settings.ddof,
+        contract,
+        route,
+        reason,
+    )
+
+
+def _completed(vectors: Array, k: int, active: Array) -> Array:
+    """Add orthonormal directions without variance up to `k`: among the active columns first, then the constant ones."""
+    d, found = vectors.shape
+    if found == k:
+        return vectors
+    among_active = min(k, int(np.count_nonzero(active))) - found
+    extra = np.zeros((d, k - found))
+    if among_active:
+        inside, fresh = (
+            vectors[active],
+            np.random.default_rng(0).standard_normal((np.count_nonzero(active), among_active)),
+        )
+        for _ in range(2):
+            fresh = np.linalg.qr(fresh - inside @ (inside.T @ fresh))[0]
+        extra[active, :among_active] = fresh
+    extra[np.flatnonzero(~active)[: k - found - among_active], np.arange(among_active, k - found)] = 1
+    return np.hstack([vectors, extra])
+
+
+def _fix_signs(components: Array, rounding: float) -> None:
+    """Make each row's entry of largest magnitude positive; among entries tied within rounding, the first."""
+    sizes = np.abs(components)
+    leaders = np.argmax(sizes >= (1 - rounding) * sizes.max(axis=1, keepdims=True), axis=1)
+    components *= np.sign(components[np.arange(len(components)), leaders])[:, None]
+    components += 0.0  # no negative zeros

@@ -1,0 +1,254 @@
+"""Fitting rows with gaps, by expectation-maximisation under probabilistic PCA.
+
+Each round fills the gaps with their conditional means, and adds their conditional covariance to the cross products.
+That addition keeps filled cells from looking more regular than real ones, which would inflate the leading eigenvalues.
+The model that fills chooses its own rank, so the result does not depend on how many components are kept.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from ..errors import ConvergenceError, EmptyColumnsError, NotFiniteError
+from . import threads
+from .blocks.base import Block
+from .blocks.dense import DenseBlock
+from .contract import DOUBLE
+from .filling import WIDEST_SQUARE, GapModel
+from .fit import Fit, Settings, fit, fit_summary
+from .keep import fixed
+from .moments import Moments
+from .solvers import covariance
+from .solvers.linalg import eigenpairs, square_root
+from .sources.array import ArraySource
+from .sources.base import Source
+from .types import Array
+
+TOLERANCE = 1e-3  # relative change of any of the model's eigenvalues in a round
+MOST_ROUNDS = 2000
+RANK_ROUNDS = 30  # after these the rank is fixed, so that it cannot cycle
+HELD_CELLS = 2**23  # rows with gaps stay in memory up to this size
+COMPILED_FROM = 100_000  # gaps
+WIDE_RANK = 50
+
+
+@dataclass(frozen=True)
+class Survey:
+    """One pass's account of the gaps."""
+
+    cells: Array  # gaps per column
+    empty_rows: list[int]  # which say nothing, and are left out
+    count: int  # other rows of positive weight
+    weight: float
+    seen: Array  # weight per column
+    sums: Array
+    low: Array
+    high: Array
+    complete: Moments  # of the rows without gaps
+    incomplete: list[DenseBlock] | None  # the other rows, while they are few
+
+    def __add__(self, other: Survey) -> Survey:
+        held = None if self.incomplete is None or other.incomplete is None else self.incomplete + other.incomplete
+        return Survey(
+            self.cells + other.cells, self.empty_rows + other.empty_rows, self.count + other.count,
+            self.weight + other.weight, self.seen + other.seen, self.sums + other.sums,
+            np.fmin(self.low, other.low), np.fmax(self.high, other.high), self.complete + other.complete,
+            held if held is not None and sum(block.cells for block in held) <= HELD_CELLS else None,
+        )  # fmt: skip
+
+
+class Expectation(NamedTuple):
+    moments: Moments
+    unseen: Array
+
+    def __add__(self, other: Expectation) -> Expectation:  # type: ignore[override]
+        return Expectation(self.moments + other.moments, self.unseen + other.unseen)
+
+
+def fit_with_gaps(source: Source, settings: Settings) -> tuple[Fit, Survey]:
+    with threads.exclusive():
+        survey = source.reduce(_survey)
+        if not survey.seen.all():
+            raise EmptyColumnsError(np.flatnonzero(survey.seen == 0).tolist())
+        square = source.n_columns <= min(WIDEST_SQUARE, survey.count)
+        gap_model, moments, unseen = (_estimate_tall if square else _estimate_wide)(source, survey)
+        if square:
+            if not covariance.is_exact(moments):
+                moments = covariance.unsquared(filled(source, gap_model), moments)
+            moments = moments.with_rows(square_root(unseen) * (gap_model.scale / moments.units))
+            model = fit_summary(moments, settings)
+        else:
+            model, moments = fit(filled(source, gap_model), settings, unseen=unseen * gap_model.scale**2)
+    reason = f"gaps were estimated with {gap_model.axes.shape[1]} components"
+    components = model.components.astype(source.contract.dtype)
+    return Fit(
+        replace(model, gaps=gap_model, reason=reason, components=components, contract=source.contract), moments
+    ), survey
+
+
+def filled(source: Source, model: GapModel) -> Source:
+    """The rows with their gaps filled, and with no weight on rows that were empty."""
+    return source.mapped(lambda block: _filled(block, model))
+
+
+def _filled(block: Block, model: GapModel, unseen: Array | None = None, compiled: bool = False) -> DenseBlock:
+    rows = np.ascontiguousarray(block.to_numpy())
+    weights = _weights(block, np.isnan(rows).all(axis=1))
+    for span in threads.spans(len(rows), max(256, 2**16 // rows.shape[1], rows.shape[1] if compiled else 0)):
+        model.fill(rows[span], None if weights is None else weights[span], unseen, compiled)
+    return _like(block, rows, weights)
+
+
+def _like(block: Block, rows: Array, weights: Array | None) -> DenseBlock:
+    result = DenseBlock(rows, weights, block.first_row)
+    result.spacing = block.spacing
+    return result
+
+
+def _weights(block: Block, empty: Array) -> Array | None:
+    if not empty.any():
+        return block.weights
+    return np.where(empty, 0.0, 1.0 if block.weights is None else block.weights)
+
+
+def _chosen(block: Block, rows: Array, weights: Array | None, which: Array) -> DenseBlock:
+    return _like(block, rows if which.all() else rows[which], None if weights is None else weights[which])
+
+
+def _survey(block: Block) -> Survey:
+    rows = block.to_numpy()
+    if np.isinf(rows).any():
+        row, column = np.argwhere(np.isinf(rows))[0]
+        raise NotFiniteError(block.first_row + int(row), int(column), rows[row, column])
+    missing = np.isnan(rows)
+    empty, whole = missing.all(axis=1), ~missing.any(axis=1)
+    weights = _weights(block, empty)
+    each = np.ones(len(rows)) if weights is None else weights
+    complete = _chosen(block, rows, weights, whole).summarize(rows.shape[1] <= WIDEST_SQUARE, DOUBLE.dtype)
+    rest = _chosen(block, rows, weights, ~whole & (each > 0))
+    # Any value of a column does to start from, so complete rows count by their mean.
+    values, absent = (
+        np.vstack([complete.centre.mean, rest.values]),
+        np.vstack([missing[:1] & False, np.isnan(rest.values)]),
+    )
+    absent[0] = not complete.weight
+    amounts = np.append(complete.weight, each[~whole & (each > 0)])
+    values[0, absent[0]] = np.nan
+    low, high = np.fmin.reduce(values), np.fmax.reduce(values)
+    values[absent] = 0
+    return Survey(
+        missing[~empty].sum(axis=0), (block.first_row + np.flatnonzero(empty)).tolist(), int(np.count_nonzero(each)),
+        float(each.sum()), amounts @ ~absent, amounts @ values, low, high, complete, [rest] if rest.cells else [],
+    )  # fmt: skip
+
+
+def _incomplete_rows(block: Block) -> DenseBlock:
+    rows = block.to_numpy()
+    return _chosen(block, rows, block.weights, np.isnan(rows).any(axis=1))
+
+
+def _start(survey: Survey) -> GapModel:
+    """Fills each gap with its column's mean, which is exactly the value of a constant column."""
+    mean = np.clip(survey.sums / survey.seen, survey.low, survey.high)
+    return GapModel(mean, np.zeros_like(mean), np.zeros((len(mean), 0)), 1.0)
+
+
+def _estimate_tall(source: Source, survey: Survey) -> tuple[GapModel, Moments, Array]:
+    """Complete rows are summarised once; only the others are read in each round."""
+    d, compiled, held = source.n_columns, survey.cells.sum() >= COMPILED_FROM, survey.incomplete
+    if held:
+        rows = np.concatenate([block.values for block in held])
+        weights = None
+        if any(block.weights is not None for block in held):
+            weights = np.concatenate(
+                [np.ones(block.shape[0]) if block.weights is None else block.weights for block in held]
+            )
+        incomplete: Source = ArraySource(_like(held[0], rows, weights))
+    else:
+        incomplete = source.mapped(_incomplete_rows).cached()
+
+    def expect(model: GapModel) -> Expectation:
+        def over(block: Block) -> Expectation:
+            unseen = np.zeros((d, d))
+            parts = [
+                _filled(piece, model, unseen, compiled).summarize(True, DOUBLE.dtype) for _, piece in block.pieces()
+            ]
+            return Expectation(sum(parts, block.rows(slice(0, 0)).summarize(True, DOUBLE.dtype)), unseen)
+
+        moments, unseen = incomplete.reduce(over)
+        return Expectation(survey.complete + moments, unseen)
+
+    model, progress, seen = _start(survey), _Progress(survey), survey.seen / survey.weight
+    with threads.single_blas():
+        while True:
+            moments, unseen = expect(model)
+            if progress.has_settled:
+                return model, moments, unseen
+            scale = model.scale / moments.units
+            products = moments.products() + unseen * scale * scale[:, None]
+            if not progress.rounds:  # undo the shrinkage of filling with means
+                products /= np.where(np.eye(d, dtype=bool), seen, np.outer(seen, seen))
+            norms = np.sqrt(np.maximum(products.diagonal(), 0)) * ~moments.constant
+            inverse = np.divide(1, norms, out=np.zeros(d), where=norms > 0)
+            values, vectors = eigenpairs(products * inverse * inverse[:, None], len)
+            model = progress.next_model(moments, norms * moments.units / survey.weight**0.5, values, vectors)
+
+
+def _estimate_wide(source: Source, survey: Survey) -> tuple[GapModel, Moments, Array]:
+    """With too many columns for their cross products, each round is a whole fit and only variances are added back."""
+    model, progress, source = _start(survey), _Progress(survey), source.cached()
+    settings = Settings(
+        fixed(min(WIDE_RANK, max(1, min(survey.count, source.n_columns) // 2))), standardize=True, ddof=0
+    )
+    while True:
+        current = model
+
+        def over(block: Block, current: GapModel = current) -> Array:
+            unseen = np.zeros(block.shape[1])
+            _filled(block, current, unseen)
+            return unseen
+
+        unseen = source.reduce(over)
+        if progress.has_settled:
+            return model, survey.complete, unseen
+        fitted, moments = fit(filled(source, model), settings, unseen=unseen * model.scale**2)
+        model = progress.next_model(moments, fitted.scaling.deviations, fitted.variances, fitted.components.T)
+
+
+class _Progress:
+    """The maximisation step, with its choice of rank and its test of convergence."""
+
+    def __init__(self, survey: Survey) -> None:
+        self.survey, self.rounds, self.rank, self.has_settled = survey, 0, 0, False
+        self.spectrum: Array | None = None
+
+    def next_model(self, moments: Moments, scale: Array, values: Array, vectors: Array) -> GapModel:
+        """`values` and `vectors` lead the spectrum of the expected correlation matrix."""
+        self.rounds += 1
+        if self.rounds > MOST_ROUNDS:
+            raise ConvergenceError(
+                f"The estimates of the gaps did not settle in {MOST_ROUNDS:,} rounds: too little of the table is there. "
+                "Leave out the emptiest columns or rows."
+            )
+        d = max(1, int(np.count_nonzero(scale)))
+        ranks = np.arange(min(len(values) + 1, d))
+        kept = np.maximum(values[: len(ranks) - 1], 1e-300)
+        noises = np.maximum((d - np.append(0, np.cumsum(kept))) / (d - ranks), 1e-10 * max(values[0], 1))
+        if self.rounds <= RANK_ROUNDS:
+            # An information criterion, on the number of rows that a pair of columns typically shares.
+            shared = self.survey.weight * float(np.mean(self.survey.seen / self.survey.weight)) ** 2
+            misfit = np.append(0, np.cumsum(np.log(np.maximum(kept, noises[1:])))) + (d - ranks) * np.log(noises)
+            self.rank = int(np.argmin(shared * misfit + PENALTY * (d * ranks - ranks * (ranks - 1) / 2)))
+        rank = min(self.rank, len(ranks) - 1)
+        spectrum = np.full(len(ranks), noises[rank])
+        spectrum[:rank] = np.maximum(values[:rank], noises[rank])
+        if self.spectrum is not None and len(self.spectrum) == len(spectrum):
+            self.has_settled = bool(np.abs(np.log(spectrum / self.spectrum)).max() < TOLERANCE)
+        self.spectrum = spectrum
+        return GapModel.of(moments.centre.mean, scale, vectors[:, :rank], values[:rank], float(noises[rank]))
+
+
+PENALTY = 3.0

@@ -1,0 +1,119 @@
+"""The dense kernels as NumPy functions: sizes, padding and scratch space."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from ..types import Array
+from .loader import kernel, processor_features, vector_bytes
+
+READABLE = frozenset(map(np.dtype, ["float64", "float32", "uint8", "int8"]))
+SCATTER_DEPTH, INTEGER_DEPTH = 64, 256
+DITHER_VALUES = 2048
+
+
+def aligned_zeros(shape: int | tuple[int, ...], dtype: Any) -> Array:
+    """Zeros that start on a cache line, so that no strip straddles two."""
+    size = int(np.prod(shape)) * np.dtype(dtype).itemsize
+    raw = np.zeros(size + 64, np.uint8)
+    start = -raw.ctypes.data % 64
+    return raw[start : start + size].view(dtype).reshape(shape)
+
+
+def lanes(dtype: Any) -> int:
+    return vector_bytes() // int(np.dtype(dtype).itemsize)
+
+
+def padded(values: Array, multiple: int, dtype: Any) -> Array:
+    """An aligned copy, its last axis filled with zeros up to a multiple."""
+    *rest, length = values.shape
+    out = aligned_zeros((*rest, -(-length // multiple) * multiple), dtype)
+    out[..., :length] = values
+    return out
+
+
+def can_read(x: Any) -> bool:
+    return isinstance(x, np.ndarray) and x.dtype in READABLE and x.flags.aligned
+
+
+def integers_are_faster() -> bool:
+    """Whether the processor has a wide multiply-add of 16-bit pairs."""
+    return "avx2" in processor_features()
+
+
+def _layout(x: Array) -> tuple[Any, ...]:
+    return (x, *x.shape, *(stride // x.itemsize for stride in x.strides))
+
+
+def mirrored(lower: Array) -> Array:
+    """The symmetric matrix with this lower triangle, in place."""
+    for start in range(0, len(lower), 128):
+        end = start + 128
+        corner = np.tril(lower[start:end, start:end])
+        lower[start:end, start:end] = corner + np.tril(corner, -1).T
+        lower[start:end, end:] = lower[end:, start:end].T
+    return lower
+
+
+def column_squares(x: Array, origin: Array, dtype: Any) -> tuple[Array, Array]:
+    """Column sums of `x - origin` and of its square."""
+    width, depth = 2 * lanes(dtype), 16 if x.strides[1] == x.itemsize else 256
+    shift = padded(origin, width, dtype)
+    sums, squares = aligned_zeros((2, len(shift)), float)
+    kernel("dense.column_squares", width, depth)(*_layout(x), shift, aligned_zeros(width * depth, dtype), sums, squares)
+    return sums[: len(origin)], squares[: len(origin)]
+
+
+class Scatter:
+    """Adds up the column sums of `x - origin`, and its cross products, over any number of arrays."""
+
+    def __init__(self, d: int, dtype: Any, integers: bool) -> None:
+        self.d, self.dtype, self.integers = d, dtype, integers
+        self.width = (2 if integers else 3) * lanes(dtype)
+        self.sums, self.fourth = padded(np.zeros((2, d)), self.width, float)
+        self.products = aligned_zeros((len(self.sums),) * 2, float)
+
+    def add(self, x: Array, origin: Array, whole_numbers: bool) -> None:
+        width, columns = self.width, len(self.sums)
+        start = (*_layout(x), padded(origin, width, self.dtype))
+        if not self.integers:
+            panels = aligned_zeros(columns * SCATTER_DEPTH, self.dtype)
+            kernel("dense.scatter", width, SCATTER_DEPTH)(*start, panels, self.sums, self.products)
+            return
+        panel, pairs = aligned_zeros(width * INTEGER_DEPTH, "f4"), aligned_zeros(columns * INTEGER_DEPTH // 2, "i4")
+        dither = np.random.default_rng(0).random(DITHER_VALUES + width, np.float32)
+        scratch = (panel, pairs, dither, aligned_zeros(width, "f4"), aligned_zeros(columns, float))
+        run = kernel("dense.integer_scatter", width, INTEGER_DEPTH, whole_numbers)
+        run(*start, *scratch, self.fourth, self.sums, self.products)
+
+    def result(self) -> tuple[Array, Array]:
+        return self.sums[: self.d], mirrored(self.products[: self.d, : self.d])
+
+    def rounding_error(self) -> float:
+        """The standard deviation of what rounding to integers did to an entry, as a share of the diagonal."""
+        squares = self.products.diagonal()[: self.d]
+        varying = squares > 0
+        return float(np.max(np.sqrt(self.fourth[: self.d][varying]) / squares[varying], initial=0)) / 32_700
+
+
+def multiply(a: Array, b: Array) -> Array:
+    """`a @ b` for a thin `b` from `thin`. Unlike BLAS, the kernel reads `a` where it lies."""
+    _, m, depth, down, across = _layout(a)
+    out, whole = aligned_zeros((m, b.shape[1]), b.dtype), m - m % 4
+    # Walking across memory, read a few lines at a time; a power-of-two stride leaves the cache room for fewer.
+    step = 1024 if abs(across) <= abs(down) else 8 if a.strides[1] % 2048 == 0 else 16
+    kernel("dense.multiply", b.shape[1])(a, whole, depth, down, across, step, b, out)
+    if whole < m:
+        out[whole:] = a[whole:] @ b
+    return out
+
+
+def is_thin(b: Array) -> bool:
+    """Whether a row of `b` fits the register tile."""
+    return 0 < b.shape[1] <= 3 * lanes(b.dtype)
+
+
+def thin(b: Array) -> Array:
+    return padded(b, lanes(b.dtype), b.dtype)

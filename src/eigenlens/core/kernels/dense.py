@@ -1,0 +1,192 @@
+"""Products of dense rows, built on one register tile. Arrays are flat pointers, with strides in elements.
+
+Each public function takes compile-time constants and returns the function to compile.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from numba import njit
+
+from .strips import load, multiply_add, prefetch, round_pairs, store, widen, zeros
+
+Kernel = Callable[..., None]
+Pointer = Any
+inline: Callable[[Any], Any] = njit(error_model="numpy", forceinline=True)
+
+# A column of this norm, plus one unit of rounding per row, fits int16 and keeps every product within int32.
+INTEGER_NORM = 32_700.0
+
+
+@inline
+def _tile(a: Pointer, at: int, across: int, down: int, b: Pointer, start: int, step: int, depth: int, zero: Any) -> Any:
+    """Four strips: strip i sums `a[at + i * across + p * down] * b[start + p * step:]` over p."""
+    first = second = third = fourth = zero
+    for _ in range(depth):
+        strip = load(b, start, zero)
+        first = multiply_add(first, a[at], strip)
+        second = multiply_add(second, a[at + across], strip)
+        third = multiply_add(third, a[at + 2 * across], strip)
+        fourth = multiply_add(fourth, a[at + 3 * across], strip)
+        at += down
+        start += step
+    return first, second, third, fourth
+
+
+@inline
+def _shift(
+    x: Pointer, at: int, down: int, across: int, rows: int, columns: int, origin: Pointer, first: int,
+    panel: Pointer, start: int, width: int, zero: Any,
+) -> None:  # fmt: skip
+    """Copy `columns` columns from `first` on, less their origin, into a panel whose rows are `width` apart."""
+    at += first * across
+    if across == 1 and columns == width:
+        shift = load(origin, first, zero)
+        for row in range(rows):
+            store(panel, start + row * width, multiply_add(load(x, at + row * down, zero), -1.0, shift))
+    else:
+        for column in range(columns):
+            shift = origin[first + column]
+            for row in range(rows):
+                panel[start + row * width + column] = x[at + row * down + column * across] - shift
+
+
+@inline
+def _add_sums(panel: Pointer, start: int, rows: int, width: int, sums: Pointer, first: int, zero: Any) -> Any:
+    """Add a panel's column sums to `sums[first:]`, and return its sums of squares."""
+    total = squares = zero
+    for row in range(rows):
+        strip = load(panel, start + row * width, zero)
+        total, squares = multiply_add(total, 1.0, strip), multiply_add(squares, strip, strip)
+    _add(sums, first, widen(total))
+    return squares
+
+
+@inline
+def _add(out: Pointer, at: int, strip: Any) -> None:
+    store(out, at, multiply_add(load(out, at, strip), 1.0, strip))
+
+
+def column_squares(width: int, depth: int) -> Kernel:
+    """Add the column sums of B and of B squared, where B is x less its origin."""
+
+    def run(
+        x: Pointer, n: int, d: int, down: int, across: int, origin: Pointer, panel: Pointer, sums: Pointer, out: Pointer
+    ) -> None:
+        zero = zeros(panel, width)
+        for top in range(0, n, depth):
+            rows = min(depth, n - top)
+            for j in range(0, d, width):
+                _shift(x, top * down, down, across, rows, min(width, d - j), origin, j, panel, 0, width, zero)
+                _add(out, j, widen(_add_sums(panel, 0, rows, width, sums, j, zero)))
+
+    return run
+
+
+def scatter(width: int, depth: int) -> Kernel:
+    """Add the lower triangle of B'B, and B's column sums, where B is x less its origin.
+
+    `depth` rows at a time are copied into `panels` of `width` columns. `out` and the vectors are padded to whole panels.
+    """
+
+    def run(
+        x: Pointer,
+        n: int,
+        d: int,
+        down: int,
+        across: int,
+        origin: Pointer,
+        panels: Pointer,
+        sums: Pointer,
+        out: Pointer,
+    ) -> None:
+        zero, padded = zeros(panels, width), (d + width - 1) // width * width
+        for top in range(0, n, depth):
+            rows = min(depth, n - top)
+            for j in range(0, d, width):
+                _shift(x, top * down, down, across, rows, min(width, d - j), origin, j, panels, j * depth, width, zero)
+                _add_sums(panels, j * depth, rows, width, sums, j, zero)
+            ahead, end = (top + depth) * down, (top + 2 * depth) * down
+            for i in range(0, d, 4):
+                at = i // width * width * depth + i % width
+                for j in range(0, i + 1, width):
+                    for _ in range(16):
+                        if ahead < end:
+                            prefetch(x, ahead)
+                            ahead += 8
+                    for line, strip in enumerate(_tile(panels, at, 1, width, panels, j * depth, width, rows, zero)):
+                        _add(out, (i + line) * padded + j, widen(strip))
+
+    return run
+
+
+def integer_scatter(width: int, depth: int, exact: int) -> Kernel:
+    """`scatter` in 16-bit integers, which multiply twice as fast as float32.
+
+    8-bit input with a whole-number origin is `exact`. Otherwise each column of each `depth` rows is scaled to a fixed
+    norm and rounded at random, by the uniform numbers in `dither`. That leaves an unbiased error whose variance follows
+    from `fourth`, the sum of those norms to the fourth power.
+    """
+
+    def run(
+        x: Pointer, n: int, d: int, down: int, across: int, origin: Pointer, panel: Pointer, pairs: Pointer,
+        dither: Pointer, scales: Pointer, units: Pointer, fourth: Pointer, sums: Pointer, out: Pointer,
+    ) -> None:  # fmt: skip
+        zero, padded = zeros(panel, width), (d + width - 1) // width * width
+        wide, whole, half, state = widen(zero), zeros(pairs, width), depth // 2, 1
+        for top in range(0, n, depth):
+            rows = min(depth, n - top)
+            for j in range(0, d, width):
+                if rows < depth or d - j < width:
+                    for row in range(depth):
+                        store(panel, row * width, zero)
+                _shift(x, top * down, down, across, rows, min(width, d - j), origin, j, panel, 0, width, zero)
+                store(units, j, _add_sums(panel, 0, rows, width, sums, j, zero))
+                for column in range(width):
+                    square = units[j + column]
+                    fourth[j + column] += square * square
+                    scales[column] = 1.0 if exact or square == 0 else INTEGER_NORM / square**0.5
+                    units[j + column] = (1.0 if square else 0.0) / scales[column]
+                scale = load(scales, 0, zero)
+                for row in range(half):
+                    state = (state * 1103515245 + 12345) & 0x7FFFFFFF
+                    low = zero if exact else load(dither, state >> 20, zero)
+                    high = zero if exact else load(dither, (state >> 9) & 2047, zero)
+                    low = multiply_add(low, scale, load(panel, 2 * row * width, zero))
+                    high = multiply_add(high, scale, load(panel, (2 * row + 1) * width, zero))
+                    store(pairs, j * half + row * width, round_pairs(low, high))
+            ahead, end = (top + depth) * down, (top + 2 * depth) * down
+            for band in range(0, d, width):
+                for j in range(0, band + 1, width):
+                    for i in range(band, min(band + width, d), 4):
+                        for line in range(4):
+                            for part in range(0, width, 8):
+                                prefetch(out, (i + line) * padded + j + part)
+                        for _ in range(4):
+                            if ahead < end:
+                                prefetch(x, ahead)
+                                ahead += 16
+                        tile = _tile(pairs, band * half + i - band, 1, width, pairs, j * half, width, half, whole)
+                        for line, strip in enumerate(tile):
+                            cell = (i + line) * padded + j
+                            scaled = multiply_add(wide, units[i + line], widen(strip))
+                            store(out, cell, multiply_add(load(out, cell, wide), scaled, load(units, j, wide)))
+
+    return run
+
+
+def multiply(width: int) -> Kernel:
+    """Add `a @ b` to `out`, for `a` of m x depth with any strides (m a multiple of 4) and `b` of `width` columns."""
+
+    def run(a: Pointer, m: int, depth: int, down: int, across: int, step: int, b: Pointer, out: Pointer) -> None:
+        zero = zeros(b, width)
+        for part in range((depth + step - 1) // step):
+            start, length = part * step, min(step, depth - part * step)
+            for i in range(0, m, 4):
+                tile = _tile(a, i * down + start * across, down, across, b, start * width, width, length, zero)
+                for line, strip in enumerate(tile):
+                    _add(out, (i + line) * width, strip)
+
+    return run

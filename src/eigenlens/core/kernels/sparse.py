@@ -1,0 +1,83 @@
+"""Products of compressed sparse lines (the rows of CSR, the columns of CSC).
+
+Line i holds `data[starts[i]:ends[i]]` at the positions `indices[starts[i]:ends[i]] - base`. Only `scatter` needs them
+sorted and free of duplicates. Each public function takes compile-time constants and returns the function to compile.
+"""
+
+from __future__ import annotations
+
+from .dense import Kernel, Pointer
+from .strips import load, multiply_add, store, zeros
+
+
+def gather(width: int) -> Kernel:
+    """`out = lines @ b`, for `b` of `width` columns."""
+
+    def run(
+        data: Pointer, indices: Pointer, starts: Pointer, ends: Pointer, lines: int, base: int, b: Pointer, out: Pointer
+    ) -> None:
+        zero = zeros(b, width)
+        for line in range(lines):
+            even = odd = zero  # two sums, so that each addition need not wait for the last
+            start, end = starts[line], ends[line]
+            for at in range(start, end - 1, 2):
+                even = multiply_add(even, data[at], load(b, (indices[at] - base) * width, zero))
+                odd = multiply_add(odd, data[at + 1], load(b, (indices[at + 1] - base) * width, zero))
+            if (end - start) & 1:
+                even = multiply_add(even, data[end - 1], load(b, (indices[end - 1] - base) * width, zero))
+            store(out, line * width, multiply_add(even, 1.0, odd))
+
+    return run
+
+
+def spread(width: int) -> Kernel:
+    """`out += lines.T @ b`, for `b` of `width` columns."""
+
+    def run(
+        data: Pointer, indices: Pointer, starts: Pointer, ends: Pointer, lines: int, base: int, b: Pointer, out: Pointer
+    ) -> None:
+        zero = zeros(b, width)
+        for line in range(lines):
+            strip = load(b, line * width, zero)
+            for at in range(starts[line], ends[line]):
+                cell = (indices[at] - base) * width
+                store(out, cell, multiply_add(load(out, cell, zero), data[at], strip))
+
+    return run
+
+
+def column_squares(by_rows: int) -> Kernel:
+    """Add each column's weighted sum and sum of squares. `cells` is zero before and after, and adds up duplicates."""
+
+    def run(
+        data: Pointer, indices: Pointer, starts: Pointer, ends: Pointer, lines: int, base: int,
+        weights: Pointer, cells: Pointer, sums: Pointer, squares: Pointer,
+    ) -> None:  # fmt: skip
+        for line in range(lines):
+            for at in range(starts[line], ends[line]):
+                cells[indices[at] - base] += data[at]
+            for at in range(starts[line], ends[line]):
+                position = indices[at] - base
+                row, column = (line, position) if by_rows else (position, line)
+                value, cells[position] = cells[position], 0.0
+                sums[column] += weights[row] * value
+                squares[column] += weights[row] * value * value
+
+    return run
+
+
+def scatter(band: int) -> Kernel:
+    """Add the upper triangle of X'X, `band` rows of it at a time so that they stay in cache. Uses up `starts`."""
+
+    def run(data: Pointer, indices: Pointer, starts: Pointer, ends: Pointer, lines: int, d: int, out: Pointer) -> None:
+        for limit in range(band, d + band, band):
+            for line in range(lines):
+                at, end = starts[line], ends[line]
+                while at < end and indices[at] < limit:
+                    value, row = data[at], indices[at] * d
+                    for other in range(at, end):
+                        out[row + indices[other]] += value * data[other]
+                    at += 1
+                starts[line] = at
+
+    return run

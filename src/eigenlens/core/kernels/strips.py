@@ -1,0 +1,176 @@
+"""SIMD for Numba: a *strip* is a few registers' worth of consecutive numbers.
+
+Numba does not keep a loop's accumulators in vector registers on its own. These operations emit LLVM's portable vector
+types, which compile for any processor. An int32 lane holds two 16-bit numbers, and multiplies as their dot product.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic, models, register_model
+
+from .loader import vector_bytes
+
+INT32 = ir.IntType(32)
+
+
+class Strip(types.Type):  # type: ignore[misc]
+    def __init__(self, dtype: Any, length: int) -> None:
+        self.dtype, self.length = dtype, length
+        self.lanes = min(length, vector_bytes() * 8 // dtype.bitwidth)
+        self.registers = range(length // self.lanes)
+        super().__init__(f"Strip({dtype}, {length})")
+
+
+@register_model(Strip)
+class StripModel(models.PrimitiveModel):  # type: ignore[misc]
+    def __init__(self, manager: Any, strip: Strip) -> None:
+        register = ir.VectorType(manager.lookup(strip.dtype).get_value_type(), strip.lanes)
+        super().__init__(manager, strip, ir.ArrayType(register, len(strip.registers)))
+
+
+def _pack(builder: Any, registers: Iterable[Any]) -> Any:
+    return cgutils.pack_array(builder, list(registers))
+
+
+def _addresses(builder: Any, pointer: Any, start: Any, element: Any, strip: Strip) -> list[Any]:
+    """Where each register of a strip lies in an array of `element`."""
+    first = builder.bitcast(builder.gep(pointer, [start]), ir.VectorType(element, strip.lanes).as_pointer())
+    return [builder.gep(first, [INT32(index)]) for index in strip.registers]
+
+
+def _splat(builder: Any, scalar: Any, lanes: int) -> Any:
+    vector = builder.insert_element(ir.VectorType(scalar.type, lanes)(ir.Undefined), scalar, INT32(0))
+    return builder.shuffle_vector(vector, vector, ir.VectorType(INT32, lanes)([0] * lanes))
+
+
+def _convert(builder: Any, vector: Any, source: Any, target: Any, element: Any) -> Any:
+    if source == target:
+        return vector
+    if isinstance(source, types.Integer):
+        operation = builder.sitofp if source.signed else builder.uitofp
+    else:
+        operation = builder.fpext if target.bitwidth > source.bitwidth else builder.fptrunc
+    return operation(vector, ir.VectorType(element, vector.type.count))
+
+
+def _pair_products(builder: Any, left: Any, right: Any) -> Any:
+    """Per lane, the dot product of two pairs of int16: one instruction on x86."""
+    lanes = left.type.count
+    halves, wide = ir.VectorType(ir.IntType(16), 2 * lanes), ir.VectorType(INT32, 2 * lanes)
+    products = builder.mul(*(builder.sext(builder.bitcast(side, halves), wide) for side in (left, right)))
+    even, odd = (ir.VectorType(INT32, lanes)(list(range(first, 2 * lanes, 2))) for first in (0, 1))
+    return builder.add(
+        builder.shuffle_vector(products, products, even), builder.shuffle_vector(products, products, odd)
+    )
+
+
+def _operation(definition: Callable[..., Any]) -> Any:
+    return intrinsic(prefer_literal=True)(definition)
+
+
+@_operation
+def zeros(_: Any, like: Any, length: Any) -> Any:
+    """A strip of zeros, of the type that the pointer `like` points to."""
+    strip = Strip(like.dtype, length.literal_value)
+    return strip(like, length), lambda context, *_: context.get_value_type(strip)(None)
+
+
+@_operation
+def load(_: Any, pointer: Any, start: Any, like: Any) -> Any:
+    """`pointer[start:]` as a strip of the same type and length as `like`."""
+
+    def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        addresses = _addresses(builder, values[0], values[1], context.get_value_type(pointer.dtype), like)
+        element = context.get_value_type(like.dtype)
+        loaded = (builder.load(address, align=1) for address in addresses)
+        return _pack(builder, (_convert(builder, vector, pointer.dtype, like.dtype, element) for vector in loaded))
+
+    return like(pointer, types.int64, like), emit
+
+
+@_operation
+def store(_: Any, pointer: Any, start: Any, strip: Any) -> Any:
+    """`pointer[start:] = strip`."""
+
+    def emit(context: Any, builder: Any, _: Any, values: Any) -> None:
+        element = context.get_value_type(pointer.dtype)
+        for index, address in enumerate(_addresses(builder, values[0], values[1], element, strip)):
+            vector = _convert(builder, builder.extract_value(values[2], index), strip.dtype, pointer.dtype, element)
+            builder.store(vector, address, align=1)
+
+    return types.void(pointer, types.int64, strip), emit
+
+
+@_operation
+def widen(_: Any, strip: Any) -> Any:
+    """The strip in float64."""
+    wide = Strip(types.float64, strip.length)
+
+    def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        parts = []
+        for register in cgutils.unpack_tuple(builder, values[0], len(strip.registers)):
+            for first in range(0, strip.lanes, wide.lanes):
+                lanes = ir.VectorType(INT32, wide.lanes)(list(range(first, first + wide.lanes)))
+                part = builder.shuffle_vector(register, register, lanes)
+                parts.append(_convert(builder, part, strip.dtype, wide.dtype, ir.DoubleType()))
+        return _pack(builder, parts)
+
+    return wide(strip), emit
+
+
+@_operation
+def multiply_add(_: Any, total: Any, factor: Any, strip: Any) -> Any:
+    """`total + factor * strip`, where `factor` is a number or a strip."""
+    scalar = not isinstance(factor, Strip)
+
+    def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        results = []
+        for index in strip.registers:
+            running, right = (builder.extract_value(values[position], index) for position in (0, 2))
+            left = _splat(builder, values[1], strip.lanes) if scalar else builder.extract_value(values[1], index)
+            if strip.dtype == types.int32:
+                results.append(builder.add(running, _pair_products(builder, left, right)))
+            else:
+                results.append(builder.fadd(running, builder.fmul(left, right, flags=["contract"]), flags=["contract"]))
+        return _pack(builder, results)
+
+    return strip(strip, strip.dtype if scalar else strip, strip), emit
+
+
+@_operation
+def round_pairs(_: Any, first: Any, second: Any) -> Any:
+    """Two float32 strips rounded down to int16, and interleaved into one strip of pairs."""
+    pairs = Strip(types.int32, first.length)
+
+    def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        integers = ir.VectorType(INT32, pairs.lanes)
+        mask, sixteen = (_splat(builder, INT32(number), pairs.lanes) for number in (0xFFFF, 16))
+        results = []
+        for index in pairs.registers:
+            low, high = (builder.extract_value(value, index) for value in values)
+            name = f"llvm.floor.v{pairs.lanes}f32"
+            floor = cgutils.get_or_insert_function(builder.module, ir.FunctionType(low.type, [low.type]), name)
+            low, high = (builder.fptosi(builder.call(floor, [half]), integers) for half in (low, high))
+            results.append(builder.or_(builder.and_(low, mask), builder.shl(high, sixteen)))
+        return _pack(builder, results)
+
+    return pairs(first, second), emit
+
+
+@_operation
+def prefetch(_: Any, pointer: Any, index: Any) -> Any:
+    """Start bringing `pointer[index]` into the cache. Any address is safe."""
+
+    def emit(context: Any, builder: Any, _: Any, values: Any) -> None:
+        address = builder.bitcast(builder.gep(values[0], [values[1]]), cgutils.voidptr_t)
+        signature = ir.FunctionType(ir.VoidType(), [address.type, INT32, INT32, INT32])
+        function = cgutils.get_or_insert_function(builder.module, signature, "llvm.prefetch.p0")
+        builder.call(function, [address, INT32(0), INT32(2), INT32(1)])
+
+    return types.void(pointer, types.int64), emit

@@ -1,0 +1,143 @@
+"""The result of a fit: a few arrays, from which everything else is derived. It never holds training rows."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from .blocks.base import Block
+from .contract import Contract
+from .filling import GapModel
+from .scaling import Scaling
+from .types import Array, Native
+
+
+@dataclass(frozen=True)
+class Model:
+    scaling: Scaling
+    components: Array  # k x d, in the contract's dtype
+    shares: Array  # of the total variance, falling: those of the k components, then any others that are known
+    total: float  # the square root of the total variance, which unlike the variance cannot overflow
+    count: int  # rows of positive weight
+    weight: float
+    ddof: float
+    contract: Contract
+    solver: str
+    reason: str
+    gaps: GapModel | None = None  # how gaps were estimated, if the fitted rows had any
+
+    @property
+    def k(self) -> int:
+        return len(self.components)
+
+    @cached_property
+    def deviations(self) -> Array:
+        """The standard deviation along each component."""
+        return np.sqrt(self.shares[: self.k]) * self.total
+
+    @property
+    def variances(self) -> Array:
+        with np.errstate(over="ignore"):
+            return np.square(self.deviations)
+
+    @property
+    def rank_bound(self) -> int:
+        return min(self.count - self.scaling.center, int(np.count_nonzero(self.scaling.active)))
+
+    @property
+    def knows_all_shares(self) -> bool:
+        return len(self.shares) >= self.rank_bound
+
+    @property
+    def left_over(self) -> float:
+        """The share of variance that the kept components leave."""
+        return float(
+            self.shares[self.k :].sum() if self.knows_all_shares else max(0.0, 1 - self.shares[: self.k].sum())
+        )
+
+    @property
+    def noise_share(self) -> float:
+        """The average share of a component that was not kept."""
+        others = min(self.weight, self.components.shape[1]) - self.k
+        return self.left_over / others if others > 0 else 0.0
+
+    @cached_property
+    def _whitening(self) -> Array:
+        return np.divide(1, self.deviations, out=np.zeros(self.k), where=self.deviations > 0)
+
+    @cached_property
+    def gap_model(self) -> GapModel:
+        """What estimates the gaps of new rows: the components themselves, if the fitted rows had none."""
+        if self.gaps is not None:
+            return self.gaps
+        d = max(1, int(np.count_nonzero(self.scaling.active)))
+        rank = min(self.k, d - 1, int(np.count_nonzero(self.shares)))
+        noise = (self.shares[rank : self.k].sum() + self.left_over) / (d - rank)
+        scale = self.scaling.active * self.scaling.scale * (self.total / d**0.5)
+        axes = self.components[:rank].T.astype(float)
+        return GapModel.of(self.scaling.centre.mean, scale, axes, d * self.shares[:rank], d * float(noise))
+
+    def without_gaps(self, block: Block) -> Block:
+        """The block with its gaps estimated from the rest of their rows."""
+        return block.filled(lambda rows: self.gap_model.fill(rows, compiled=block.cells >= 2**20))
+
+    def transform(self, block: Block, whiten: bool = False) -> Native:
+        vectors = self.components.T / self.scaling.scale[:, None]
+        return block.project(
+            self.scaling.centre, vectors * self._whitening if whiten else vectors, block.contract.dtype
+        )
+
+    def transform_few(self, rows: Array, whiten: bool) -> Array:
+        """`transform` for a few float rows, where each call into NumPy counts. Bad input gives non-finite scores."""
+        scaling = self.scaling
+        prepared = rows - scaling.centre.origin
+        prepared -= scaling.centre.offset
+        if scaling.standardize:
+            prepared /= scaling.scale
+        scores: Array = np.dot(prepared, self.components.T)
+        if whiten:
+            scores *= self._whitening
+        return scores.astype(rows.dtype, copy=False)
+
+    def inverse_map(self, whiten: bool = False) -> tuple[Array, Array]:
+        """A and b such that `scores @ A + b` are the reconstructed rows."""
+        matrix = self.components * self.scaling.scale
+        return matrix * self.deviations[:, None] if whiten else matrix, self.scaling.centre.mean
+
+    def scores_and_residuals(self, block: Block, dtype: np.dtype[Any]) -> Native:
+        """Scores and, in a last column, the squared residual, all in units of `total`."""
+        factors = 1 / self.scaling.scale / self.total
+        return block.scores_and_residuals(self.scaling.centre, factors, self.components, dtype)
+
+    def log_likelihood(self, block: Block) -> Native:
+        """Each row's log density under probabilistic PCA, as one column.
+
+        A direction with no variance is given that of the contract's floor, so rows that stray into it score very low.
+        """
+        d, dtype = self.components.shape[1], block.contract.dtype
+        least = self.contract.floor**2 * self.shares[:1].max(initial=0) or self.contract.floor**2
+        shares = np.maximum(np.append(self.shares[: self.k], self.noise_share), least)
+        log_volume = np.log(shares[:-1]).sum() + (d - self.k) * math.log(shares[-1])
+        constant = (
+            log_volume + d * (2 * math.log(self.total) + math.log(2 * math.pi)) + 2 * np.log(self.scaling.scale).sum()
+        )
+        parts = self.scores_and_residuals(block, dtype)
+        scores, precisions = parts[:, : self.k], block.native(1 / shares[:-1, None], dtype)
+        distances = (scores * scores) @ precisions
+        if self.k < d:
+            distances = distances + parts[:, self.k :] / float(shares[-1])
+        return -0.5 * (distances + float(constant))
+
+    def covariance(self, inverse: bool = False) -> Array:
+        """The covariance of probabilistic PCA in the data's units, or its (pseudo-)inverse."""
+        axes, scale = self.components.astype(float), self.scaling.scale * self.total
+        shares = np.append(self.shares[: self.k], self.noise_share)
+        if inverse:
+            shares, scale = np.divide(1, shares, out=np.zeros_like(shares), where=shares > 0), 1 / scale
+        matrix: Array = (axes.T * (shares[:-1] - shares[-1])) @ axes
+        matrix[np.diag_indices_from(matrix)] += shares[-1]
+        return matrix * scale * scale[:, None]

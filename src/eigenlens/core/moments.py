@@ -1,0 +1,161 @@
+"""The mergeable summary of a set of rows, behind threads, files, `partial_fit` and Dask."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from .contract import Contract, DOUBLE
+from .types import Array
+
+CONSTANT_WITHIN = 4  # rounding units
+
+
+class Centre(NamedTuple):
+    """A mean in two parts. `origin` is subtracted from the data, exactly; the small `offset` can wait until later."""
+
+    origin: Array
+    offset: Array
+
+    @property
+    def mean(self) -> Array:
+        return np.add(self.origin, self.offset)
+
+    def for_dtype(self, dtype: np.dtype[np.generic]) -> Centre:
+        """The same mean, with an origin that `dtype` holds exactly."""
+        if dtype == DOUBLE.dtype:
+            return self
+        origin = self.origin.astype(dtype).astype(float)
+        return Centre(origin, self.offset + (self.origin - origin))
+
+    def columns(self, which: slice | Array) -> Centre:
+        return Centre(self.origin[which], self.offset[which])
+
+
+@dataclass(frozen=True)
+class Moments:
+    """Weight, mean and spread of some rows. `a + b` summarises the rows of both.
+
+    The centred cross products are `scatter + factor.T @ factor`, where either may be absent. `scatter` is quick to form,
+    but carries an `error` relative to its diagonal. `factor` was never squared, so it keeps small components.
+    """
+
+    count: int  # rows of positive weight
+    weight: float
+    centre: Centre
+    squares: Array  # centred sums of squares
+    unit: (
+        Array | None
+    )  # powers of two in which squares and products are measured, where they would leave float64's range
+    low: Array  # the extremes of columns that might be constant; infinite for the others
+    high: Array
+    spacing: Array | float  # the relative rounding unit of the stored values; 0 for integers
+    contract: Contract
+    scatter: Array | None = None
+    factor: Array | None = None
+    error: float = 0.0
+
+    @property
+    def has_products(self) -> bool:
+        return self.scatter is not None or self.factor is not None
+
+    @property
+    def units(self) -> Array | float:
+        return 1.0 if self.unit is None else self.unit
+
+    @property
+    def constant(self) -> Array:
+        """Which columns vary by no more than a few rounding units."""
+        limit = (CONSTANT_WITHIN * self.spacing) * np.abs(self.centre.origin)
+        return np.logical_or(self.squares <= 0, self.high - self.low < limit)
+
+    def products(self) -> Array:
+        """The centred cross products, as one matrix."""
+        if self.factor is None:
+            assert self.scatter is not None
+            return self.scatter
+        products: Array = self.factor.T @ self.factor
+        return products if self.scatter is None else np.add(products, self.scatter, out=products)
+
+    def with_rows(self, rows: Array) -> Moments:
+        """Add the cross products of `rows`, given in this summary's units."""
+        squares = self.squares + np.einsum("ij,ij->j", rows, rows)
+        return replace(self, squares=squares, factor=_stacked(self.factor, rows) if self.has_products else None)
+
+    def columns(self, which: Array) -> Moments:
+        """The summary of some columns, in the order given."""
+        return replace(
+            self,
+            centre=self.centre.columns(which),
+            squares=self.squares[which],
+            unit=None if self.unit is None else self.unit[which],
+            low=self.low[which],
+            high=self.high[which],
+            spacing=np.broadcast_to(self.spacing, self.squares.shape)[which],
+            scatter=None if self.scatter is None else self.scatter[np.ix_(which, which)],
+            factor=None if self.factor is None else self.factor[:, which],
+        )
+
+    def about_zero(self) -> Moments:
+        """Squares and products about zero rather than about the mean."""
+        mean = self.centre.mean
+        extreme = self.unit is not None or np.abs(mean).max() > 1e100
+        summary = self._in_units(power_of_two(np.maximum(np.abs(mean), self.units))) if extreme else self
+        summary = summary.with_rows(np.sqrt(self.weight) * (mean / summary.units)[None])
+        return replace(summary, centre=Centre(np.zeros_like(mean), np.zeros_like(mean)))
+
+    def __add__(self, other: Moments) -> Moments:
+        if not self.weight or not other.weight:
+            return self if self.weight else other
+        origin, offset = self.centre
+        step = (other.centre.origin - origin) + (other.centre.offset - offset)
+        a, b, largest = self, other, np.abs(step).max()
+        if a.unit is not None or b.unit is not None or largest > 1e100 or 0 < largest < 1e-100:
+            spreads = (np.sqrt(side.squares) * side.units for side in (a, b))
+            unit = power_of_two(np.maximum.reduce([np.abs(step), *spreads]))
+            a, b = a._in_units(unit), b._in_units(unit)
+        weight = a.weight + b.weight
+        # Move the origin with the mean: it may have started at a single, unusual row.
+        moved = offset + step * (b.weight / weight)
+        new_origin = origin + moved
+        merged = Moments(
+            count=a.count + b.count,
+            weight=weight,
+            centre=Centre(new_origin, moved - (new_origin - origin)),
+            squares=a.squares + b.squares,
+            unit=a.unit,
+            low=np.minimum(a.low, b.low),
+            high=np.maximum(a.high, b.high),
+            spacing=np.maximum(a.spacing, b.spacing),
+            contract=a.contract if a.contract == b.contract else DOUBLE,
+            scatter=b.scatter if a.scatter is None else a.scatter if b.scatter is None else a.scatter + b.scatter,
+            factor=_stacked(a.factor, b.factor),
+            error=max(a.error, b.error),
+        )
+        # The step between the means can dwarf all else, so it stays unsquared.
+        return merged.with_rows((step / a.units * np.sqrt(a.weight * (b.weight / weight)))[None])
+
+    def _in_units(self, unit: Array) -> Moments:
+        ratio = np.divide(self.units, unit, out=np.zeros_like(unit), where=self.squares > 0)
+        return replace(
+            self,
+            unit=unit,
+            squares=self.squares * ratio * ratio,
+            scatter=None if self.scatter is None else self.scatter * ratio * ratio[:, None],
+            factor=None if self.factor is None else self.factor * ratio,
+        )
+
+
+def power_of_two(sizes: Array) -> Array:
+    """A power of two near each size (1 for 0), so that dividing by it is exact."""
+    return np.where(sizes > 0, np.ldexp(0.5, np.frexp(sizes)[1]), 1.0)
+
+
+def _stacked(first: Array | None, second: Array | None) -> Array | None:
+    """One factor with the cross products of both, made triangular once it grows tall."""
+    if first is None or second is None:
+        return second if first is None else first
+    rows = np.concatenate([first, second])
+    return np.linalg.qr(rows, mode="r") if len(rows) > 2 * rows.shape[1] + 32 else rows

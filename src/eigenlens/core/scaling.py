@@ -1,0 +1,105 @@
+"""How columns are centred and scaled, and the prepared matrix that solvers decompose."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from ..errors import EigenlensError
+from .contract import DOUBLE, Contract
+from .keep import Shape
+from .moments import Centre, Moments
+from .types import Array
+
+SHIFT_BEYOND = 8  # standard deviations; a nearer mean can be taken out after multiplying, at no real loss
+
+
+@dataclass(frozen=True)
+class Scaling:
+    """A prepared row is `(row - centre.mean) / scale`."""
+
+    centre: Centre
+    mean: Array  # of the columns, whether or not they are centred
+    deviations: Array  # standard deviations of the columns; 0 for constant ones
+    center: bool
+    standardize: bool
+
+    @cached_property
+    def scale(self) -> Array:
+        """What each centred column is divided by."""
+        return np.where(self.deviations > 0, self.deviations, 1.0) if self.standardize else np.ones(len(self.mean))
+
+    @cached_property
+    def active(self) -> Array:
+        """The columns that have any weight."""
+        return self.deviations > 0 if self.center or self.standardize else (self.deviations > 0) | (self.mean != 0)
+
+
+@dataclass(frozen=True)
+class Problem:
+    """The weighted, prepared rows Z, scaled so that the eigenvalues of Z'Z are the shares of variance."""
+
+    moments: Moments  # about `scaling.centre`
+    scaling: Scaling
+    divisor: float  # total weight less ddof
+    total: float  # the square root of the total variance
+    factors: Array  # Z = (rows - centre.mean) * factors * sqrt(weights)
+    shape: Shape
+
+    @staticmethod
+    def of(moments: Moments, center: bool, standardize: bool, ddof: float) -> Problem:
+        divisor = moments.weight - ddof
+        if moments.count < 2 and center:
+            rows = f"{moments.count} sample{'' if moments.count == 1 else 's'} (n_samples={moments.count})"
+            raise EigenlensError(f"PCA needs at least 2 rows to see any variance, and got {rows}. Add more rows.")
+        if divisor <= 0:
+            raise EigenlensError(
+                f"The rows' weights add up to {moments.weight:g}, which is not more than ddof={ddof:g}. "
+                "Weights count as repeats of a row: scale them up, or set ddof=0."
+            )
+        deviations = np.sqrt(moments.squares / divisor) * moments.units
+        deviations[moments.constant] = 0
+        origin, offset = moments.centre
+        mean = origin + offset
+        if center:
+            far = np.abs(mean) > SHIFT_BEYOND * deviations
+            centre = Centre(origin * far, np.where(far, offset, mean))
+        else:
+            moments = moments.about_zero()
+            centre = moments.centre
+        scaling = Scaling(centre, mean, deviations, center, standardize)
+        factors = scaling.active / scaling.scale
+        spreads = (deviations if center else np.sqrt(moments.squares / divisor) * moments.units) * factors
+        largest = spreads.max()
+        if not largest > 0:
+            raise EigenlensError(
+                "Every column is constant, so there is no variance to analyse. Check that these are the right columns."
+            )
+        spreads = spreads / largest
+        total = float(largest * np.sqrt(spreads @ spreads))
+        columns, most = int(np.count_nonzero(factors)), min(max(moments.count, int(moments.weight)), len(factors))
+        rank, rounding = min(moments.count - center, columns), moments.contract.rounding
+        shape = Shape(moments.weight, columns, rank, most, rounding, spreads[scaling.active], standardize)
+        return Problem(moments, scaling, divisor, total, factors / (total * divisor**0.5), shape)
+
+    @property
+    def contract(self) -> Contract:
+        return self.moments.contract
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        """The precision to multiply in: the contract's, unless the data's scale leaves float32 no room."""
+        used = self.factors[self.scaling.active]
+        return self.contract.dtype if used.min() > 1e-15 and used.max() < 1e12 else DOUBLE.dtype
+
+    def matrix(self) -> Array:
+        """Z'Z for the active columns, as a new array."""
+        factors, products, active = self.factors * self.moments.units, self.moments.products(), self.scaling.active
+        if not active.all():
+            factors, products = factors[active], products[np.ix_(active, active)]
+        matrix: Array = products * factors
+        matrix *= factors[:, None]
+        return matrix

@@ -1,0 +1,67 @@
+"""Tall data: the eigenvectors of the d x d cross products, and the route that does not square when those fall short."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from ..contract import DOUBLE, PRODUCT_ERROR
+from ..moments import Moments
+from ..scaling import Problem
+from ..sources.base import Source
+from ..types import Array
+from . import symmetric
+from .linalg import Count, Eigenpairs, is_well_conditioned, refined_root, singular_pairs, square_root
+
+
+def solve(problem: Problem, count: Count, expected: int | None) -> Eigenpairs | None:
+    """None if rounding in the cross products hides a kept component."""
+    matrix = problem.matrix()
+    values, vectors = symmetric.solve(matrix, count, expected, problem.contract)
+    k, error = count(values), problem.moments.error
+    if k > len(values):
+        return None
+    # Errors in the products scale with the columns that a component leans on; the eigensolver's scale with the largest.
+    if k and values[k - 1] < values[0] * error / problem.contract.relative:
+        errors = error * (matrix.diagonal() @ vectors**2) + PRODUCT_ERROR[DOUBLE.dtype] * values[0]
+        if not problem.contract.tolerates(values[:k], errors):
+            return None
+    elif k and problem.contract == DOUBLE and values[k - 1] < DOUBLE.reach * values[0]:
+        return None
+    return Eigenpairs(values, _with_inactive(vectors, problem.scaling.active))
+
+
+def is_exact(moments: Moments) -> bool:
+    """Whether the summary resolves all of its components, however small."""
+    if moments.scatter is None:
+        return True
+    return is_well_conditioned(moments.scatter, moments.error * DOUBLE.relative / moments.contract.relative)
+
+
+def unsquared(source: Source, moments: Moments) -> Moments:
+    """The same summary held as a factor, from a second pass over the rows."""
+    centre, units = moments.centre, np.broadcast_to(moments.units, moments.squares.shape)[:, None]
+
+    def products_in(basis: Array) -> Array:
+        vectors = basis / units
+        return source.reduce(lambda block: block.score_products(centre, vectors))
+
+    return replace(moments, scatter=None, factor=refined_root(moments.products(), products_in), error=0.0)
+
+
+def solve_unsquared(problem: Problem, count: Count) -> Eigenpairs:
+    """The singular vectors of a square root of the cross products, for a summary that `is_exact`."""
+    moments, active = problem.moments, problem.scaling.active
+    parts = [None if moments.scatter is None else square_root(moments.scatter), moments.factor]
+    root = np.concatenate([part for part in parts if part is not None]) * (problem.factors * moments.units)
+    values, vectors = singular_pairs(root[:, active], count)
+    return Eigenpairs(values, _with_inactive(vectors, active))
+
+
+def _with_inactive(vectors: Array, active: Array) -> Array:
+    if len(vectors) == len(active):
+        return vectors
+    full = np.zeros((len(active), vectors.shape[1]))
+    full[active] = vectors
+    return full

@@ -1,0 +1,121 @@
+"""Dense linear algebra that the solvers share."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .. import threads
+from ..blocks.dense import COMPILED_FROM
+from ..contract import DOUBLE
+from ..kernels import calls
+from ..types import Array
+
+Count = Callable[[Array], int]
+LAPACK_STEPS_FROM = 400  # below this, importing SciPy and calling it in steps costs more than it saves
+
+
+class Eigenpairs(NamedTuple):
+    values: Array  # falling; all that are known, which may be more than there are vectors
+    vectors: Array  # in columns
+
+
+def eigenpairs(matrix: Array, count: Count, dtype: np.dtype[Any] = DOUBLE.dtype) -> Eigenpairs:
+    """All eigenvalues of a symmetric matrix, and as many vectors as `count` then asks for."""
+    size = len(matrix)
+    if size < LAPACK_STEPS_FROM:
+        values, vectors = np.linalg.eigh(matrix)
+        values = np.maximum(values[::-1], 0)
+        return Eigenpairs(values, vectors[:, ::-1][:, : count(values)])
+
+    from scipy.linalg import get_lapack_funcs
+
+    reduce, workspace, solve, reflect = get_lapack_funcs(("sytrd", "sytrd_lwork", "stevd", "ormqr"), dtype=dtype)
+    packed, diagonal, beside, tau, _ = reduce(
+        np.array(matrix.T, dtype, order="F"), lower=1, lwork=int(workspace(size)[0]), overwrite_a=1
+    )
+    values, vectors, failed = solve(diagonal, beside)
+    if failed:
+        raise np.linalg.LinAlgError("LAPACK's eigensolver did not converge")
+    values = np.maximum(values[::-1], 0).astype(float)
+    vectors = np.asfortranarray(vectors[:, ::-1][:, : count(values)])
+    if vectors.size:
+        vectors[1:] = reflect("L", "N", packed[1:, :-1], tau, vectors[1:], 64 * vectors.shape[1] + 4160)[0]
+    return Eigenpairs(values, vectors)
+
+
+def singular_pairs(root: Array, count: Count) -> Eigenpairs:
+    """The eigenpairs of `root.T @ root`, without forming it."""
+    _, singular, right = np.linalg.svd(root, full_matrices=False)
+    values = singular**2
+    return Eigenpairs(values, right[: count(values)].T)
+
+
+def _unit_diagonal(products: Array) -> tuple[Array, Array]:
+    """Cross products scaled to a unit diagonal (1 also for an empty column), and the columns' norms."""
+    norms = np.sqrt(np.maximum(products.diagonal(), 0))
+    inverse = np.divide(1, norms, out=np.zeros_like(norms), where=norms > 0)
+    scaled = products * inverse * inverse[:, None]
+    np.fill_diagonal(scaled, 1)
+    return scaled, norms
+
+
+def is_well_conditioned(products: Array, error: float) -> bool:
+    """Whether every direction in `products` stands so far above `error` that squaring has lost nothing that matters."""
+    scaled, _ = _unit_diagonal(products)
+    np.fill_diagonal(scaled, 1 - min(error / DOUBLE.relative, 1.0))
+    try:
+        np.linalg.cholesky(scaled)
+    except np.linalg.LinAlgError:
+        return False
+    return True
+
+
+def square_root(products: Array) -> Array:
+    """R with `R.T @ R == products`, each column accurate relative to its own size."""
+    scaled, norms = _unit_diagonal(products)
+    try:
+        return np.linalg.cholesky(scaled).T * norms
+    except np.linalg.LinAlgError:
+        values, vectors = np.linalg.eigh(scaled)
+        return (vectors * np.sqrt(np.maximum(values, 0))).T * norms
+
+
+def refined_root(products: Array, products_in: Callable[[Array], Array]) -> Array:
+    """A square root of A'A as accurate as the R of a QR of A, from one more pass over A.
+
+    `products` is the rounded A'A, and `products_in(B)` forms (AB)'(AB). In the eigenvector basis of the first, the
+    columns of AB are close to orthogonal, so squaring them loses nothing however much their sizes differ.
+    """
+    scaled, norms = _unit_diagonal(products)
+    basis = np.linalg.eigh(scaled)[1]
+    inverse = np.divide(1, norms, out=np.zeros_like(norms), where=norms > 0)
+    return square_root(products_in(basis * inverse[:, None])) @ basis.T * norms
+
+
+def orthonormalized(vectors: Array) -> Array:
+    """Gram-Schmidt, in order, of columns that are far from dependent."""
+    vectors = vectors.astype(float, copy=False)
+    products = vectors.T @ vectors
+    scaled, norms = _unit_diagonal(products)
+    if np.abs(scaled).sum(axis=0).max(initial=0) > 1.9 or not norms.all():
+        return np.linalg.qr(vectors)[0]
+    return vectors @ (np.linalg.inv(np.linalg.cholesky(scaled)) / norms).T
+
+
+def multiply(a: Array, b: Array) -> Array:
+    """`a @ b` for a large `a` and a thin `b`, on our own threads, in the precision of `a`."""
+    b, width = b.astype(a.dtype, copy=False), b.shape[1]
+    if a.size < COMPILED_FROM // 8:
+        return a @ b
+    product: Callable[[Array, Array], Array] = np.matmul
+    if calls.is_thin(b):
+        product, b = calls.multiply, calls.thin(b)
+    m, depth = a.shape
+    if m >= depth:
+        return np.concatenate(threads.run(lambda s: product(a[s], b)[:, :width], threads.split(m, threads.count())))
+    return np.sum(
+        threads.run(lambda s: product(a[:, s], b[s])[:, :width], threads.split(depth, threads.count())), axis=0
+    )

@@ -1,0 +1,110 @@
+"""Our own threads, each running single-threaded BLAS, within the limit that the user has set for BLAS."""
+
+from __future__ import annotations
+
+import os
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import cache
+from itertools import pairwise
+from typing import Any, TypeVar
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+class _State:
+    def __init__(self) -> None:
+        self.lock = threading.RLock()
+        self.local = threading.local()  # `workers` is set in a thread that runs under our BLAS limit
+        self.pool: Any = None
+
+
+_state = _State()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_state.__init__)  # type: ignore[misc]  # threads do not survive a fork
+
+
+@cache
+def _blas() -> Any:
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController().select(user_api="blas")
+
+
+@cache
+def _cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def count() -> int:
+    """How many threads a job may use: the limit on BLAS, which threadpoolctl, joblib and OMP_NUM_THREADS all set."""
+    if inherited := getattr(_state.local, "workers", 0):
+        return int(inherited)
+    with _state.lock:  # never mistake another job's temporary limit for the user's
+        limits = [library.num_threads for library in _blas().lib_controllers]
+    asked = os.environ.get("OMP_NUM_THREADS", "")
+    return int(max(1, min(_cores(), *(limits or [int(asked) if asked.isdigit() else _cores()]))))
+
+
+@contextmanager
+def exclusive() -> Iterator[None]:
+    """Keep other jobs from changing the process-wide BLAS limit, which would change this job's last bits.
+
+    Jobs that take turns lose nothing, as each uses every core. Jobs limited to one thread need not take turns.
+    """
+    if count() == 1:
+        yield
+    else:
+        with _state.lock:
+            yield
+
+
+@contextmanager
+def single_blas() -> Iterator[None]:
+    """Limit BLAS to one thread. Its idle threads spin, so a loop that calls `run` often stays inside this throughout."""
+    workers = count()
+    if workers == 1 or getattr(_state.local, "workers", 0):
+        yield
+        return
+    with _state.lock, _blas().limit(limits=1):
+        _state.local.workers = workers
+        try:
+            yield
+        finally:
+            _state.local.workers = 0
+
+
+def run(function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+    """`function` of each item, in order."""
+    if len(items) == 1 or count() == 1:
+        return [function(item) for item in items]
+    with single_blas():
+        if _state.pool is None:
+            from concurrent.futures import ThreadPoolExecutor
+
+            _state.pool = ThreadPoolExecutor(_cores(), "eigenlens", initializer=_become_worker)
+        futures = [_state.pool.submit(function, item) for item in items[1:]]
+        try:
+            first = function(items[0])
+        except Exception:
+            for future in futures:
+                future.exception()  # let them finish before the BLAS limit is lifted
+            raise
+        return [first, *(future.result() for future in futures)]
+
+
+def _become_worker() -> None:
+    _state.local.workers = 1
+
+
+def split(length: int, parts: int) -> list[slice]:
+    """`range(length)` in at most `parts` nearly equal, non-empty slices."""
+    parts = max(1, min(parts, length))
+    return [slice(a, b) for a, b in pairwise(length * part // parts for part in range(parts + 1))]
+
+
+def spans(length: int, step: int) -> list[slice]:
+    """`range(length)` in slices of `step`."""
+    return [slice(start, min(start + step, length)) for start in range(0, length, step)]

@@ -1,0 +1,90 @@
+"""A fitted model applied to a caller's data: columns matched, gaps handled, results in the caller's kind of array."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..core.blocks.base import Block
+from ..core.model import Model
+from ..core.types import Native
+from ..errors import EigenlensError, NotFiniteError, naming_columns
+from .inputs import Rows, as_rows
+
+FEW_CELLS = 2**14
+_FLOATS = (np.dtype("float64"), np.dtype("float32"))
+
+
+class Projection(NamedTuple):
+    model: Model
+    names: tuple[str, ...] | None
+    whiten: bool = False
+    imputes: bool = False
+
+    def rows(self, data: Any, device: str | None = None) -> Rows:
+        rows, d = as_rows(data, expected=self.names, device=device), self.model.components.shape[1]
+        if rows.source.n_columns != d:
+            raise EigenlensError(
+                f"X has {rows.source.n_columns} features, but PCA is expecting {d} features as input. "
+                "Pass the columns that it was fitted on."
+            )
+        return rows
+
+    def on_blocks(self, function: Callable[[Block], Native]) -> Callable[[Block], Native]:
+        """`function`, given blocks whose gaps are estimated if this projection accepts them."""
+        model, imputes, names = self.model, self.imputes, self.names
+
+        def apply(block: Block) -> Native:
+            try:
+                return function(block)
+            except NotFiniteError as error:
+                if not (imputes and error.is_gap):
+                    raise (error if names is None else error.named(names)) from None  # also when run lazily
+            with naming_columns(names):
+                return function(model.without_gaps(block))
+
+        return apply
+
+    def scores(self, data: Any, device: str | None = None) -> Native:
+        components = self.model.components
+        few = type(data) is np.ndarray and data.ndim == 2 and 0 < data.size <= FEW_CELLS
+        if (
+            few
+            and data.shape[1] == components.shape[1]
+            and data.dtype in _FLOATS
+            and math.isfinite(np.vdot(data, data))
+        ):
+            return self.model.transform_few(data, self.whiten)
+        return self.scores_of(self.rows(data, device))
+
+    def scores_of(self, rows: Rows) -> Native:
+        model, whiten = self.model, self.whiten
+        return rows.apply(self.on_blocks(lambda block: model.transform(block, whiten)), model.k)
+
+    def reconstruct(self, scores: Any) -> Native:
+        matrix, mean = self.model.inverse_map(self.whiten)
+        if not len(matrix):
+            return np.tile(mean, (len(scores), 1))
+        rows = as_rows(scores)
+        if rows.source.n_columns != len(matrix):
+            raise EigenlensError(
+                f"The scores have {rows.source.n_columns} columns. Pass one per component: {len(matrix)}."
+            )
+        return rows.apply(lambda block: block.expand(matrix, mean), len(mean))
+
+    def log_likelihoods(self, data: Any, device: str | None = None) -> Native:
+        return self.rows(data, device).apply(self.on_blocks(self.model.log_likelihood), 1)[:, 0]
+
+    def mean_log_likelihood(self, data: Any, device: str | None = None) -> float:
+        each = self.on_blocks(self.model.log_likelihood)
+        source = self.rows(data, device).source
+        total, count = source.reduce(lambda block: np.array([block.host(each(block)).sum(dtype=float), block.shape[0]]))
+        return float(total / count)
+
+    def impute(self, data: Any) -> Native:
+        model, rows = self.model, self.rows(data)
+        zeros = np.zeros(rows.source.n_columns)
+        return rows.apply(lambda block: model.without_gaps(block).shifted(zeros, block.contract.dtype), len(zeros))

@@ -1,0 +1,75 @@
+"""The public, mergeable summary behind `PCA.partial_fit`."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from ..core import memory
+from ..core.fit import summarize_exactly
+from ..core.moments import Moments
+from ..core.sources.array import ArraySource
+from ..errors import EigenlensError, naming_columns
+from .inputs import Rows, as_rows, match_columns
+
+
+@dataclass(frozen=True)
+class Summary:
+    """All that PCA needs to know about some rows: their weight, mean and cross products.
+
+    Summaries can be pickled, and added in any order. Fit the total with `PCA().fit(summary)`. The result is that of one
+    fit on all the rows, whatever the number of components and the scaling.
+
+    Examples
+    --------
+    >>> X = np.random.default_rng(0).normal(size=(100, 3))
+    >>> (Summary.of(X[:40]) + Summary.of(X[40:])).n_samples
+    100.0
+    """
+
+    moments: Moments
+    names: tuple[str, ...] | None = None
+
+    @staticmethod
+    def of(X: Any, sample_weight: Any = None) -> Summary:
+        """Summarise anything that `PCA.fit` accepts."""
+        return summarize(as_rows(X, sample_weight))
+
+    @property
+    def n_samples(self) -> float:
+        """The number of rows, or their total weight."""
+        return self.moments.weight
+
+    @property
+    def n_features(self) -> int:
+        """The number of columns."""
+        return len(self.moments.squares)
+
+    def __add__(self, other: Summary) -> Summary:
+        if not isinstance(other, Summary):
+            return NotImplemented
+        moments = other.moments
+        if self.names and other.names and self.names != other.names:
+            moments = moments.columns(np.array(match_columns(other.names, self.names)))
+        elif self.n_features != other.n_features:
+            raise EigenlensError(
+                f"X has {other.n_features} features, but PCA is expecting {self.n_features} features as input. "
+                "Every batch needs the same columns."
+            )
+        return replace(self, moments=self.moments + moments)
+
+    def __radd__(self, other: object) -> Summary:
+        return self if other == 0 else NotImplemented  # so that `sum` works
+
+    def __repr__(self) -> str:
+        return f"Summary({self.n_samples:,.0f} rows, {self.n_features:,} columns)"
+
+
+def summarize(rows: Rows) -> Summary:
+    source, d = rows.source, rows.source.n_columns
+    side = min(d, source.n_rows) if isinstance(source, ArraySource) else d
+    memory.require(40 * d * side, f"An exact summary of {d:,} columns", "Use fit, which can work without one.")
+    with naming_columns(rows.names):
+        return Summary(summarize_exactly(source), None if rows.names is None else tuple(rows.names))

@@ -1,0 +1,79 @@
+"""Every error that eigenlens raises on purpose. Each message names the cause and the remedy."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+
+class EigenlensError(ValueError):
+    """Bad input, or a job that cannot be done."""
+
+
+class InputTypeError(EigenlensError, TypeError):
+    """Input that does not hold real numbers."""
+
+
+class ConvergenceError(EigenlensError):
+    """An iteration did not reach the accuracy that it promises."""
+
+
+class TooLargeError(EigenlensError, MemoryError):
+    """The job does not fit in memory."""
+
+
+class UndefinedError(EigenlensError):
+    """A statistic that does not exist for this data; the message says why."""
+
+
+class NotFiniteError(EigenlensError):
+    """A gap or an infinity, at a row and column counted from 0."""
+
+    def __init__(self, row: int, column: int, value: float, can_impute: bool = True, name: str | None = None) -> None:
+        self.row, self.column, self.value, self.can_impute, self.name = row, column, value, can_impute, name
+        self.is_gap = value != value
+        if not self.is_gap:
+            problem = f"is infinite ({value}). Correct that value or drop the row."
+        elif can_impute:
+            problem = 'is missing (NaN). Drop or fill that row, or pass missing="impute" to fit and estimate the gaps.'
+        else:
+            problem = "is missing (NaN), and gaps in a sparse matrix cannot be estimated. Fill it, or pass dense data."
+        super().__init__(f"Column {column if name is None else repr(name)}, row {row} (counting from 0) {problem}")
+
+    def named(self, names: Sequence[str]) -> NotFiniteError:
+        return NotFiniteError(self.row, self.column, self.value, self.can_impute, names[self.column])
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return NotFiniteError, (self.row, self.column, self.value, self.can_impute, self.name)
+
+
+class EmptyColumnsError(EigenlensError):
+    """Columns with no value at all, by position or by name."""
+
+    def __init__(self, columns: Sequence[Any]) -> None:
+        self.columns = columns
+        super().__init__(
+            f"These columns have no values to estimate their gaps from: {listed(columns)}. Leave them out."
+        )
+
+    def named(self, names: Sequence[str]) -> EmptyColumnsError:
+        return EmptyColumnsError([names[column] for column in self.columns])
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return EmptyColumnsError, (self.columns,)
+
+
+@contextmanager
+def naming_columns(names: Sequence[str] | None) -> Iterator[None]:
+    """Put names into the core's errors, which know columns only by position."""
+    try:
+        yield
+    except (NotFiniteError, EmptyColumnsError) as error:
+        raise (error if names is None else error.named(names)) from None
+
+
+def listed(names: Sequence[object], most: int = 8) -> str:
+    """Names for a message, cut short when there are many."""
+    shown = ", ".join(repr(name) for name in names[:most])
+    return shown if len(names) <= most else f"{shown} and {len(names) - most:,} more"
