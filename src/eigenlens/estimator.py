@@ -218,7 +218,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # 
             if sample_weight is not None and earlier is not None and not np.any(sample_weight):
                 return self
             rows = as_rows(X, sample_weight, earlier and earlier.names, self.device)
-            summary = summarize(rows)
+            summary = summarize(rows, rows_before=earlier.moments.count if earlier else 0)
         summary = summary if earlier is None else earlier + summary
         self._remember(_State(settings, summary.n_features, summary.names, summary))
         return self

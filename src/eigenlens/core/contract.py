@@ -2,16 +2,14 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from .types import Array
 
 
-@dataclass(frozen=True)
-class Contract:
+class Contract(NamedTuple):
     """With s a standard deviation, L its square and 1 marking the largest:
 
     the error in s is at most `relative * s + floor * s1`, and the residual at most `residual * L + floor * L1`.

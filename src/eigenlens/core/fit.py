@@ -20,7 +20,7 @@ from .solvers.lanczos import OverBudget
 from .solvers.linalg import Count, Eigenpairs
 from .sources.array import ArraySource
 from .sources.base import Source
-from .types import Array
+from .types import Array, largest
 
 SMALL_JOB = 40_000  # cells; BLAS does not use threads for these, and float32 would save nothing
 
@@ -132,19 +132,24 @@ def _from_products(moments: Moments, settings: Settings, reason: str) -> Model |
 def _counter(problem: Problem, keep: Keep, lift: float = 0.0) -> Count:
     """How many components a solver must find: those past the rank need no finding."""
     shape = problem.shape
-    return lambda shares: min(keep.count(shares + lift if lift else shares, shape), shape.rank)
+    return lambda shares: min(keep.decide(shares + lift if lift else shares, shape), shape.rank)
 
 
 def _model(problem: Problem, pairs: Eigenpairs, settings: Settings, route: str, reason: str) -> Model:
     contract, moments = problem.contract, problem.moments
     shares = pairs.values[: problem.shape.rank]
-    shares = shares * (shares > (contract.floor / 2) ** 2 * shares[:1])
+    if len(shares) and shares[-1] <= (least := (contract.floor / 2) ** 2 * shares[0]):
+        shares = shares * (shares > least)
     shape = problem.shape
-    k = settings.keep.count(shares, shape)
+    k = settings.keep.decide(shares, shape)
     if k > len(shares):  # the solver ran out of variance
         shares = np.pad(shares, (0, max(k, problem.shape.rank) - len(shares)))
-        k = settings.keep.count(shares, shape)
-    components = np.array(_completed(pairs.vectors[:, :k], k, problem.scaling.active).T, contract.dtype, order="C")
+        k = settings.keep.decide(shares, shape)
+    components = np.array(
+        _completed(pairs.vectors[:, : min(k, np.count_nonzero(shares))], k, problem.scaling.active).T,
+        contract.dtype,
+        order="C",
+    )
     _fix_signs(components, 10 * contract.rounding)
     return Model(
         problem.scaling,
@@ -181,7 +186,7 @@ def _completed(vectors: Array, k: int, active: Array) -> Array:
 
 def _fix_signs(components: Array, rounding: float) -> None:
     """Make each row's entry of largest magnitude positive; among entries tied within rounding, the first."""
-    sizes = np.abs(components)
-    leaders = np.argmax(sizes >= (1 - rounding) * sizes.max(axis=1, keepdims=True), axis=1)
-    components *= np.sign(components[np.arange(len(components)), leaders])[:, None]
-    components += 0.0  # no negative zeros
+    for row in components:
+        sizes = np.abs(row)
+        if row[(sizes >= (1 - rounding) * largest(sizes)).argmax()] < 0:
+            np.subtract(0.0, row, out=row)  # unlike negation, leaves no negative zeros

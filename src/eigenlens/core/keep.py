@@ -8,13 +8,15 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, partial
 
+from typing import NamedTuple
+
 import numpy as np
 
 from ..errors import EigenlensError, InputTypeError
 from .types import Array
 
 
-@dataclass(frozen=True)
+@dataclass
 class Shape:
     """What a rule may know besides the spectrum."""
 
@@ -23,7 +25,7 @@ class Shape:
     rank: int  # at most
     most: int  # min(n, d): how many components there are, with those past the rank
     rounding: float
-    spreads: Array  # of the prepared columns that vary, relative to the largest
+    spreads: Array  # of the prepared columns, relative to the largest
     standardized: bool
 
     @cached_property
@@ -40,7 +42,7 @@ class Shape:
             else:
                 rows = rng.standard_normal((freedom, d))
             if rows.shape[1] == d:
-                rows *= self.spreads / np.linalg.norm(rows, axis=0)
+                rows *= self.spreads[self.spreads > 0] / np.linalg.norm(rows, axis=0)
             values = np.linalg.eigvalsh(rows @ rows.T)[::-1]
             draws.append(values / values.sum())
         return np.mean(draws, axis=0) + 1.645 * np.std(draws, axis=0, ddof=1)
@@ -51,11 +53,10 @@ class Shape:
         return side * (side if self.standardized else self.columns)
 
 
-@dataclass(frozen=True)
-class Keep:
-    """`count` sees the leading shares that are known so far, and answers more than their number if it needs more."""
+class Keep(NamedTuple):
+    """`decide` sees the leading shares that are known so far, and answers more than their number if it needs more."""
 
-    count: Callable[[Array, Shape], int]
+    decide: Callable[[Array, Shape], int]
     expected: int | None = None  # for the planner
     needs_all: bool = False
 
@@ -162,7 +163,7 @@ def rule(wanted: object) -> Keep:
         return EVERYTHING
     if isinstance(wanted, str) and wanted in NAMED:
         return NAMED[wanted]
-    if isinstance(wanted, numbers.Integral) and not isinstance(wanted, bool) and int(wanted) >= 0:
+    if isinstance(wanted, int | np.integer) and not isinstance(wanted, bool) and int(wanted) >= 0:
         return fixed(int(wanted))
     if isinstance(wanted, float | np.floating) and 0 < wanted <= 1:
         return Keep(partial(reaching, float(wanted)))

@@ -8,9 +8,10 @@ from typing import NamedTuple
 import numpy as np
 
 from .contract import Contract, DOUBLE
-from .types import Array
+from .types import Array, largest
 
 CONSTANT_WITHIN = 4  # rounding units
+SHIFT_BEYOND = 8  # standard deviations; a nearer mean can be taken out after multiplying, at no real loss
 
 
 class Centre(NamedTuple):
@@ -49,8 +50,7 @@ class Moments:
     unit: (
         Array | None
     )  # powers of two in which squares and products are measured, where they would leave float64's range
-    low: Array  # the extremes of columns that might be constant; infinite for the others
-    high: Array
+    bounds: Array | None  # rows of minima and maxima, if any column might be constant; infinite for the other columns
     spacing: Array | float  # the relative rounding unit of the stored values; 0 for integers
     contract: Contract
     scatter: Array | None = None
@@ -68,8 +68,10 @@ class Moments:
     @property
     def constant(self) -> Array:
         """Which columns vary by no more than a few rounding units."""
+        if self.bounds is None:
+            return self.squares <= 0
         limit = (CONSTANT_WITHIN * self.spacing) * np.abs(self.centre.origin)
-        return np.logical_or(self.squares <= 0, self.high - self.low < limit)
+        return np.logical_or(self.squares <= 0, self.bounds[1] - self.bounds[0] < limit)
 
     def products(self) -> Array:
         """The centred cross products, as one matrix."""
@@ -91,8 +93,7 @@ class Moments:
             centre=self.centre.columns(which),
             squares=self.squares[which],
             unit=None if self.unit is None else self.unit[which],
-            low=self.low[which],
-            high=self.high[which],
+            bounds=None if self.bounds is None else self.bounds[:, which],
             spacing=np.broadcast_to(self.spacing, self.squares.shape)[which],
             scatter=None if self.scatter is None else self.scatter[np.ix_(which, which)],
             factor=None if self.factor is None else self.factor[:, which],
@@ -111,8 +112,8 @@ class Moments:
             return self if self.weight else other
         origin, offset = self.centre
         step = (other.centre.origin - origin) + (other.centre.offset - offset)
-        a, b, largest = self, other, np.abs(step).max()
-        if a.unit is not None or b.unit is not None or largest > 1e100 or 0 < largest < 1e-100:
+        a, b, size = self, other, largest(np.abs(step))
+        if a.unit is not None or b.unit is not None or size > 1e100 or 0 < size < 1e-100:
             spreads = (np.sqrt(side.squares) * side.units for side in (a, b))
             unit = power_of_two(np.maximum.reduce([np.abs(step), *spreads]))
             a, b = a._in_units(unit), b._in_units(unit)
@@ -126,8 +127,7 @@ class Moments:
             centre=Centre(new_origin, moved - (new_origin - origin)),
             squares=a.squares + b.squares,
             unit=a.unit,
-            low=np.minimum(a.low, b.low),
-            high=np.maximum(a.high, b.high),
+            bounds=None if a.bounds is None or b.bounds is None else np.sort([*a.bounds, *b.bounds], axis=0)[[0, 3]],
             spacing=np.maximum(a.spacing, b.spacing),
             contract=a.contract if a.contract == b.contract else DOUBLE,
             scatter=b.scatter if a.scatter is None else a.scatter if b.scatter is None else a.scatter + b.scatter,

@@ -2,44 +2,37 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..errors import EigenlensError
 from .contract import DOUBLE, Contract
 from .keep import Shape
-from .moments import Centre, Moments
-from .types import Array
-
-SHIFT_BEYOND = 8  # standard deviations; a nearer mean can be taken out after multiplying, at no real loss
+from .moments import SHIFT_BEYOND, Centre, Moments
+from .types import Array, largest
 
 
-@dataclass(frozen=True)
-class Scaling:
+class Scaling(NamedTuple):
     """A prepared row is `(row - centre.mean) / scale`."""
 
     centre: Centre
+    scale: Array
     mean: Array  # of the columns, whether or not they are centred
     deviations: Array  # standard deviations of the columns; 0 for constant ones
+    active: Array  # the columns that have any weight
     center: bool
     standardize: bool
 
-    @cached_property
-    def scale(self) -> Array:
-        """What each centred column is divided by."""
-        return np.where(self.deviations > 0, self.deviations, 1.0) if self.standardize else np.ones(len(self.mean))
-
-    @cached_property
-    def active(self) -> Array:
-        """The columns that have any weight."""
-        return self.deviations > 0 if self.center or self.standardize else (self.deviations > 0) | (self.mean != 0)
+    @staticmethod
+    def of(centre: Centre, mean: Array, deviations: Array, center: bool, standardize: bool) -> Scaling:
+        varies = deviations > 0
+        scale = np.where(varies, deviations, 1.0) if standardize else np.ones(len(mean))
+        active = varies if center or standardize else varies | (mean != 0)
+        return Scaling(centre, scale, mean, deviations, active, center, standardize)
 
 
-@dataclass(frozen=True)
-class Problem:
+class Problem(NamedTuple):
     """The weighted, prepared rows Z, scaled so that the eigenvalues of Z'Z are the shares of variance."""
 
     moments: Moments  # about `scaling.centre`
@@ -60,8 +53,9 @@ class Problem:
                 f"The rows' weights add up to {moments.weight:g}, which is not more than ddof={ddof:g}. "
                 "Weights count as repeats of a row: scale them up, or set ddof=0."
             )
-        deviations = np.sqrt(moments.squares / divisor) * moments.units
-        deviations[moments.constant] = 0
+        deviations = np.sqrt(moments.squares) * (moments.units / divisor**0.5)
+        if moments.bounds is not None:
+            deviations[moments.constant] = 0
         origin, offset = moments.centre
         mean = origin + offset
         if center:
@@ -70,19 +64,19 @@ class Problem:
         else:
             moments = moments.about_zero()
             centre = moments.centre
-        scaling = Scaling(centre, mean, deviations, center, standardize)
+        scaling = Scaling.of(centre, mean, deviations, center, standardize)
         factors = scaling.active / scaling.scale
         spreads = (deviations if center else np.sqrt(moments.squares / divisor) * moments.units) * factors
-        largest = spreads.max()
-        if not largest > 0:
+        widest = largest(spreads)
+        if not widest > 0:
             raise EigenlensError(
                 "Every column is constant, so there is no variance to analyse. Check that these are the right columns."
             )
-        spreads = spreads / largest
-        total = float(largest * np.sqrt(spreads @ spreads))
+        spreads = spreads / widest
+        total = widest * float(spreads.dot(spreads)) ** 0.5
         columns, most = int(np.count_nonzero(factors)), min(max(moments.count, int(moments.weight)), len(factors))
         rank, rounding = min(moments.count - center, columns), moments.contract.rounding
-        shape = Shape(moments.weight, columns, rank, most, rounding, spreads[scaling.active], standardize)
+        shape = Shape(moments.weight, columns, rank, most, rounding, spreads, standardize)
         return Problem(moments, scaling, divisor, total, factors / (total * divisor**0.5), shape)
 
     @property
@@ -98,7 +92,7 @@ class Problem:
     def matrix(self) -> Array:
         """Z'Z for the active columns, as a new array."""
         factors, products, active = self.factors * self.moments.units, self.moments.products(), self.scaling.active
-        if not active.all():
+        if self.shape.columns < len(active):
             factors, products = factors[active], products[np.ix_(active, active)]
         matrix: Array = products * factors
         matrix *= factors[:, None]

@@ -107,4 +107,6 @@ def split(length: int, parts: int) -> list[slice]:
 
 def spans(length: int, step: int) -> list[slice]:
     """`range(length)` in slices of `step`."""
+    if 0 < length <= step:
+        return [slice(0, length)]
     return [slice(start, min(start + step, length)) for start in range(0, length, step)]

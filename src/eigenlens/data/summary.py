@@ -67,9 +67,12 @@ class Summary:
         return f"Summary({self.n_samples:,.0f} rows, {self.n_features:,} columns)"
 
 
-def summarize(rows: Rows) -> Summary:
+def summarize(rows: Rows, rows_before: int = 0) -> Summary:
     source, d = rows.source, rows.source.n_columns
-    side = min(d, source.n_rows) if isinstance(source, ArraySource) else d
+    side = d
+    if isinstance(source, ArraySource):
+        side = min(d, source.n_rows)
+        source.block.expect_rows(rows_before + source.n_rows)
     memory.require(40 * d * side, f"An exact summary of {d:,} columns", "Use fit, which can work without one.")
     with naming_columns(rows.names):
         return Summary(summarize_exactly(source), None if rows.names is None else tuple(rows.names))

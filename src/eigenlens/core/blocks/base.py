@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from copy import copy
+from functools import lru_cache
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -13,7 +15,9 @@ from ...errors import EigenlensError, NotFiniteError
 from ..contract import DOUBLE, PRODUCT_ERROR, Contract, contract_for
 from ..moments import CONSTANT_WITHIN, Centre, Moments, power_of_two
 from ..threads import spans
-from ..types import Array, Native
+from ..types import Array, Native, largest
+
+WIDEST_FUSED = 2**14  # columns; past this, a block of d-vectors no longer stays in the cache beside the rows
 
 # Sums of squares below the first figure have lost digits to underflow, as have those of values below the second.
 UNDERFLOW = {np.dtype("float64"): (1e-240, 1e-100), np.dtype("float32"): (1e-24, 1e-10)}
@@ -43,6 +47,7 @@ class Block(ABC):
     """Rows of numbers, with optional weights. Never changes `values`, and copies no more than a tile of it."""
 
     on_host = True
+    compiled_from = math.inf  # stored numbers in a job; below this, loading a kernel takes longer than it saves
     tile_cells = 2**19  # fits a core's share of the last-level cache
     far_shift = 4.0  # a squared distance from origin to mean, in variances, past which sums are taken again
 
@@ -50,6 +55,11 @@ class Block(ABC):
         self.values, self.dtype, self.weights, self.first_row = values, dtype, weights, first_row
         self.contract: Contract = contract_for(dtype)
         self.spacing: Array | float = spacing_of(dtype)
+        self.compiled = self.cells >= self.compiled_from  # parts inherit this from the whole
+
+    def expect_rows(self, rows: int) -> None:
+        """Say that this block is part of a job of so many rows."""
+        self.compiled = self.cells * rows >= self.compiled_from * max(1, self.shape[0])
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -169,14 +179,20 @@ class Block(ABC):
 
     def normal_product(self, centre: Centre, vectors: Array, dtype: np.dtype[Any]) -> Array:
         """The weighted, centred cross products times `vectors`, reading the rows once."""
+        centre = centre.for_dtype(dtype)
+        total, sums = self._normal_sums(centre, vectors, dtype)
+        total -= centre.offset[:, None] * sums
+        return total
+
+    def _normal_sums(self, centre: Centre, vectors: Array, dtype: np.dtype[Any]) -> tuple[Array, Array]:
+        """The rows less the origin, transposed, times the weighted scores; and the sums of those scores."""
         k = vectors.shape[1]
         total, sums = np.zeros(vectors.shape), np.zeros(k)
         for span, tile, scores in self._score_tiles(centre, vectors, dtype):
             scores = self._weighted(span, scores, dtype)
             total += self.host(self.transposed_times(tile, scores))[:, :k]
-            sums += self.host(self.native(np.ones(scores.shape[0]), dtype) @ scores)[:k]
-        total -= np.outer(centre.for_dtype(dtype).offset, sums)
-        return total
+            sums += self.host(self.native(_ones(scores.shape[0]), dtype) @ scores)[:k]
+        return total, sums
 
     def score_products(self, centre: Centre, vectors: Array) -> Array:
         """The weighted cross products of `project`, in float64."""
@@ -217,7 +233,7 @@ class Block(ABC):
         count, weight = (n, float(n)) if self.weights is None else (np.count_nonzero(self.weights), self.weights.sum())
         if not weight:
             nothing = np.zeros(self.shape[1])
-            return Moments(0, 0.0, Centre(nothing, nothing), nothing, None, nothing, nothing, 0.0, self.contract)
+            return Moments(0, 0.0, Centre(nothing, nothing), nothing, None, None, 0.0, self.contract)
         with np.errstate(all="ignore"):
             origin, unit = self._representable(self._guess_origin(), dtype), None
             sums = self._sums(origin, unit, products, dtype)
@@ -230,23 +246,26 @@ class Block(ABC):
                 if not np.isfinite(sums.squares).all():
                     raise EigenlensError("The values are too large to subtract in float64. Divide them by a constant.")
             mean = sums.linear / weight
-            squares = sums.squares - sums.linear * mean
-            far = sums.linear * mean > self.far_shift * squares
-            if far.any():
+            excess = sums.linear * mean
+            squares = sums.squares - excess
+            distances = excess / np.maximum(squares, 1e-300)
+            if (farthest := largest(distances)) > self.far_shift:
+                far = distances > self.far_shift
                 origin = np.where(
                     far, self._representable(origin + mean * (1 if unit is None else unit), dtype), origin
                 )
                 sums = self._sums(origin, unit, products, dtype)
                 mean = sums.linear / weight
                 squares = np.maximum(sums.squares - sums.linear * mean, 0)
-            low, high = self._bounds(origin, sums.squares, squares, weight, unit)
+            bounds = self._bounds(origin, sums.squares, squares, weight, unit)
             scatter, error = None, 0.0
             if products:
                 scatter = sums.quadratic
                 for span in spans(len(mean), 64):
-                    scatter[span] -= sums.linear[span, None] * mean
+                    band = scatter[span]
+                    band -= sums.linear[span, None] * mean
                 # Taking out the mean leaves the rounding errors of the larger, uncentred sums.
-                error = sums.error * min(float(np.fmax.reduce(sums.squares / squares, initial=1)), 1 + self.far_shift)
+                error = sums.error * (1 + min(farthest, self.far_shift))
         centre = Centre(origin, mean if unit is None else mean * unit)
         return Moments(
             int(count),
@@ -254,8 +273,7 @@ class Block(ABC):
             centre,
             squares,
             unit,
-            low,
-            high,
+            bounds,
             self.spacing,
             self.contract,
             scatter,
@@ -265,10 +283,8 @@ class Block(ABC):
 
     def _guess_origin(self) -> Array:
         """Near the mean, from rows spread over the block; exactly the value of a constant column."""
-        sample = self.host(self._sample(max(1, self.shape[0] // 64) | 1)).astype(float)
-        first = sample[0].copy()
-        sample -= first
-        return first + sample.sum(axis=0) / len(sample)
+        sample = np.asarray(self.host(self._sample((self.shape[0] // 24) | 1)), float)
+        return sample[0] + np.add.reduce(sample - sample[0]) / len(sample)
 
     def _sample(self, step: int) -> Native:
         return self.values[::step, :]
@@ -279,12 +295,15 @@ class Block(ABC):
         return origin if dtype == DOUBLE.dtype else origin.astype(dtype).astype(float)
 
     def _sums(self, origin: Array, unit: Array | None, products: bool, dtype: np.dtype[Any]) -> Sums:
-        linear, quadratic = np.zeros(len(origin)), np.zeros((len(origin),) * (2 if products else 1))
+        linear = quadratic = None
         for span, tile in self._tiles_to_square(origin, dtype, products):
             rows = self._weighted(span, tile if unit is None else tile / self.native(unit, dtype), dtype, 0.5)
-            roots = self.native(np.ones(rows.shape[0]) if self.weights is None else np.sqrt(self.weights[span]), dtype)
-            linear += self.host(roots @ rows)
-            quadratic += self.host(self.cross_products(rows) if products else self._column_squares(rows))
+            roots = self.native(_ones(rows.shape[0]) if self.weights is None else np.sqrt(self.weights[span]), dtype)
+            linear = _added(linear, self.host(roots @ rows))
+            quadratic = _added(
+                quadratic, self.host(self.cross_products(rows) if products else self._column_squares(rows))
+            )
+        assert linear is not None and quadratic is not None
         return Sums(linear, quadratic, PRODUCT_ERROR[dtype])
 
     def _tiles_to_square(self, origin: Array, dtype: np.dtype[Any], products: bool) -> Iterator[tuple[slice, Native]]:
@@ -299,24 +318,23 @@ class Block(ABC):
     def _out_of_range(self, origin: Array, sums: Sums, weight: float, dtype: np.dtype[Any]) -> bool:
         tiny_square, tiny_value = UNDERFLOW[dtype]
         squares = sums.squares
-        largest = squares.max()
-        if not (tiny_square < largest < 1e240 and np.isfinite(sums.linear.sum())):
+        if not (tiny_square < largest(squares) < 1e240 and math.isfinite(sums.linear @ sums.linear)):
             return self.dtype.kind == "f"
-        if squares.min() > tiny_square:
+        if squares[squares.argmin()] > tiny_square:
             return False
         size = np.abs(origin) + np.abs(sums.linear) / weight
         return bool(np.any((squares < tiny_square) & ((squares > 0) | ((size > 0) & (size < tiny_value)))))
 
-    def _bounds(
-        self, origin: Array, raw: Array, squares: Array, weight: float, unit: Array | None
-    ) -> tuple[Array, Array]:
+    def _bounds(self, origin: Array, raw: Array, squares: Array, weight: float, unit: Array | None) -> Array | None:
         """Extremes where they decide whether a column is constant: one odd value in a million leaves little variance."""
-        deviation = np.sqrt(squares / weight) * (1 if unit is None else unit)
-        flat = deviation <= (CONSTANT_WITHIN * self.spacing) * np.abs(origin)
-        low, high = np.where(flat, origin, -np.inf), np.where(flat, origin, np.inf)
-        if flat.any() and len(unsure := np.flatnonzero(flat & (raw > 0))):
-            low[unsure], high[unsure] = self._extremes(unsure)
-        return low, high
+        deviation = np.sqrt(squares) if unit is None else np.sqrt(squares) * unit
+        flat = deviation <= (CONSTANT_WITHIN * weight**0.5 * self.spacing) * np.abs(origin)
+        if not np.count_nonzero(flat):
+            return None
+        bounds = np.where(flat, origin, [[-np.inf], [np.inf]])
+        if len(unsure := np.flatnonzero(flat & (raw > 0))):
+            bounds[:, unsure] = self._extremes(unsure)
+        return bounds
 
     def _extremes(self, columns: Array) -> tuple[Array, Array]:
         low, high = np.full(len(columns), np.inf), np.full(len(columns), -np.inf)
@@ -342,6 +360,15 @@ class Block(ABC):
             if not np.isfinite(rows).all():
                 row, column = np.argwhere(~np.isfinite(rows))[0]
                 raise NotFiniteError(piece.first_row + int(row), int(column), float(rows[row, column]))
+
+
+def _added(total: Array | None, part: Array) -> Array:
+    return part.astype(float, copy=False) if total is None else np.add(total, part, out=total)
+
+
+@lru_cache(maxsize=8)
+def _ones(length: int) -> Array:
+    return np.ones(length)
 
 
 _EPSILON = {2: 2.0**-10, 4: 2.0**-23}

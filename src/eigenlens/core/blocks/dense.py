@@ -9,28 +9,34 @@ import numpy as np
 
 from ..contract import DOUBLE, PRODUCT_ERROR, SINGLE
 from ..kernels import calls
+from ..moments import SHIFT_BEYOND, Centre
 from ..threads import spans
 from ..types import Array
-from .base import Block, Sums, Work, spacing_of
+from .base import WIDEST_FUSED, Block, Sums, Work, spacing_of
 
-COMPILED_FROM = 4_000_000  # cells; below this, loading a kernel takes longer than it saves
 INTEGERS_FROM = 96  # columns; below this, rounding to integers takes longer than it saves
-BLAS_FROM = 512  # columns; above this, BLAS forms cross products as fast as the float kernel
+BLAS_FROM = 1200  # columns; above this, BLAS forms cross products as fast as the float kernel
 SUMMED_AT_ONCE = 2**16  # rows
 
 
 class DenseBlock(Block):
     """A two-dimensional array of any real dtype, byte order and strides."""
 
+    compiled_from = 4_000_000
+
     def __init__(self, values: Any, weights: Array | None = None, first_row: int = 0) -> None:
         super().__init__(values, values.dtype, weights, first_row)
-        self.compiled = self.cells >= COMPILED_FROM  # parts inherit this from the whole
 
     def work(self, dtype: np.dtype[Any]) -> Work:
         n, d = self.shape
         flop = dtype.itemsize / 340
         integers = self._uses_integers(dtype)
         product = 0.8 if self.compiled else 1.6
+        if d > WIDEST_FUSED or not self._has_contiguous_rows():
+            with np.errstate(all="ignore"):
+                sample = np.asarray(self._sample((n // 24) | 1), float)
+                far = np.abs(sample.mean(axis=0)) > 2 * SHIFT_BEYOND * sample.std(axis=0)
+            product *= 1.2 if self._is_ready(far, dtype) else 2.2  # shifting each tile doubles the work
         return Work(n * d * (d * flop * (0.6 if integers else 1) + 0.5), n * d * (n * flop + 1.5), n * d * product)
 
     def shifted(self, origin: Array, dtype: np.dtype[Any]) -> Array:
@@ -50,7 +56,18 @@ class DenseBlock(Block):
         return np.subtract(values, origin if wide else origin.astype(out.dtype, copy=False), out=out)
 
     def tiles(self, origin: Array, dtype: np.dtype[Any], width: int = 0) -> Iterator[tuple[slice, Array]]:
-        return self._tiles(origin, dtype, self._tile_rows(width))
+        rows = self._tile_rows(width)
+        return self._tiles(origin, dtype, max(rows, 1024) if self._is_ready(origin, dtype) else rows)
+
+    def _is_ready(self, origin: Array, dtype: np.dtype[Any]) -> bool:
+        """Whether the values can be multiplied where they lie."""
+        values = self.values
+        return (
+            not np.count_nonzero(origin)
+            and calls.can_read(values)
+            and values.dtype == dtype
+            and values.itemsize in values.strides
+        )
 
     def _tile_rows(self, width: int) -> int:
         down, across = self.values.strides
@@ -58,11 +75,12 @@ class DenseBlock(Block):
         return max(512 if by_columns else 32, self.tile_cells // max(self.shape[1], width) // 16 * 16)
 
     def _tiles(self, origin: Array, dtype: np.dtype[Any], rows: int) -> Iterator[tuple[slice, Array]]:
-        values = self.values
-        as_stored = calls.can_read(values) and values.dtype == dtype and values.itemsize in values.strides
-        buffer = None if as_stored and not origin.any() else self._buffer(min(rows, self.shape[0]), dtype)
+        if self.shape[0] <= rows and np.count_nonzero(origin):
+            yield slice(None), self.shifted(origin, dtype)
+            return
+        buffer = None if self._is_ready(origin, dtype) else self._buffer(min(rows, self.shape[0]), dtype)
         for span in spans(self.shape[0], rows):
-            part = values[span, :]
+            part = self.values[span, :]
             yield span, part if buffer is None else self._shift_into(buffer[: part.shape[0]], part, origin)
 
     def _tiles_to_square(self, origin: Array, dtype: np.dtype[Any], products: bool) -> Iterator[tuple[slice, Array]]:
@@ -81,6 +99,17 @@ class DenseBlock(Block):
     def transposed_times(self, tile: Array, vectors: Array) -> Array:
         return self.times(tile.T, vectors)
 
+    def _has_contiguous_rows(self) -> bool:
+        return calls.can_read(self.values) and self.values.strides[1] == self.values.itemsize
+
+    def _normal_sums(self, centre: Centre, vectors: Array, dtype: np.dtype[Any]) -> tuple[Array, Array]:
+        values, operand = self.values, self.operand(vectors, dtype)
+        if not (self.compiled and calls.is_thin(operand) and self._has_contiguous_rows()):
+            return super()._normal_sums(centre, vectors, dtype)
+        shift, k = self.operand((centre.offset @ vectors)[None], dtype), vectors.shape[1]
+        total, sums = calls.normal_product(values, centre.origin, operand, shift, self.weights)
+        return total[:, :k], sums[:k]
+
     def filled(self, fill: Callable[[Array], Array]) -> Block:
         if self.dtype.kind != "f" or not any(np.isnan(rows).any() for _, rows in self._host_pieces()):
             return self
@@ -94,7 +123,7 @@ class DenseBlock(Block):
         return wanted and calls.integers_are_faster()
 
     def _sums(self, origin: Array, unit: Array | None, products: bool, dtype: np.dtype[Any]) -> Sums:
-        d, integers = self.shape[1], self._uses_integers(dtype)
+        d, integers = len(origin), self._uses_integers(dtype)
         blas_is_as_fast = products and d > BLAS_FROM and not integers
         if not self.compiled or self.weights is not None or unit is not None or blas_is_as_fast:
             return super()._sums(origin, unit, products, dtype)

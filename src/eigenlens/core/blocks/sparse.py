@@ -23,7 +23,6 @@ from ..threads import spans
 from ..types import Array
 from .base import Block, Sums, Work
 
-COMPILED_FROM = 400_000  # stored entries
 SUMMED_AT_ONCE = 2**16  # rows; longer float32 sums lose too much
 COPIED_AT_ONCE = 2**19  # stored entries
 KERNEL_COLUMNS = 64  # of the dense side; a row of it must fit in registers
@@ -93,6 +92,7 @@ class Compressed:
 
 
 class SparseBlock(Block):
+    compiled_from = 400_000
     far_shift = 64.0
 
     def __init__(self, matrix: Any, weights: Array | None = None, first_row: int = 0) -> None:
@@ -102,7 +102,6 @@ class SparseBlock(Block):
         if matrix.dtype == np.longdouble or not matrix.dtype.isnative:
             matrix = matrix.astype(float)
         super().__init__(Compressed.of(matrix), matrix.dtype, weights, first_row)
-        self.compiled = self.cells >= COMPILED_FROM
         self._ranges: dict[int, list[tuple[slice, Compressed]]] = {}
 
     @property

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import numpy as np
@@ -10,13 +11,16 @@ from ..types import Array
 from .loader import kernel, processor_features, vector_bytes
 
 READABLE = frozenset(map(np.dtype, ["float64", "float32", "uint8", "int8"]))
-SCATTER_DEPTH, INTEGER_DEPTH = 64, 256
+INTEGER_DEPTH = 256  # rows that share a scale
+GROUP = 16  # rows that `normal_product` holds in the cache
+SUMMED_AT_ONCE = 4096  # rows; longer float32 sums lose too much
 DITHER_VALUES = 2048
+_ABOVE = ~np.tri(128, dtype=bool)
 
 
 def aligned_zeros(shape: int | tuple[int, ...], dtype: Any) -> Array:
     """Zeros that start on a cache line, so that no strip straddles two."""
-    size = int(np.prod(shape)) * np.dtype(dtype).itemsize
+    size = (math.prod(shape) if isinstance(shape, tuple) else shape) * np.dtype(dtype).itemsize
     raw = np.zeros(size + 64, np.uint8)
     start = -raw.ctypes.data % 64
     return raw[start : start + size].view(dtype).reshape(shape)
@@ -51,8 +55,8 @@ def mirrored(lower: Array) -> Array:
     """The symmetric matrix with this lower triangle, in place."""
     for start in range(0, len(lower), 128):
         end = start + 128
-        corner = np.tril(lower[start:end, start:end])
-        lower[start:end, start:end] = corner + np.tril(corner, -1).T
+        corner = lower[start:end, start:end]
+        np.copyto(corner, corner.T, where=_ABOVE[: len(corner), : len(corner)])
         lower[start:end, end:] = lower[end:, start:end].T
     return lower
 
@@ -79,8 +83,10 @@ class Scatter:
         width, columns = self.width, len(self.sums)
         start = (*_layout(x), padded(origin, width, self.dtype))
         if not self.integers:
-            panels = aligned_zeros(columns * SCATTER_DEPTH, self.dtype)
-            kernel("dense.scatter", width, SCATTER_DEPTH)(*start, panels, self.sums, self.products)
+            depth = 64 if columns < 256 else 128
+            kernel("dense.scatter", width, depth)(
+                *start, aligned_zeros(columns * depth, self.dtype), self.sums, self.products
+            )
             return
         panel, pairs = aligned_zeros(width * INTEGER_DEPTH, "f4"), aligned_zeros(columns * INTEGER_DEPTH // 2, "i4")
         dither = np.random.default_rng(0).random(DITHER_VALUES + width, np.float32)
@@ -99,15 +105,32 @@ class Scatter:
 
 
 def multiply(a: Array, b: Array) -> Array:
-    """`a @ b` for a thin `b` from `thin`. Unlike BLAS, the kernel reads `a` where it lies."""
+    """`a @ b` for a `thin` b. Unlike BLAS, the kernel reads `a` where it lies."""
     _, m, depth, down, across = _layout(a)
-    out, whole = aligned_zeros((m, b.shape[1]), b.dtype), m - m % 4
+    out = aligned_zeros((m, b.shape[1]), b.dtype)
     # Walking across memory, read a few lines at a time; a power-of-two stride leaves the cache room for fewer.
-    step = 1024 if abs(across) <= abs(down) else 8 if a.strides[1] % 2048 == 0 else 16
-    kernel("dense.multiply", b.shape[1])(a, whole, depth, down, across, step, b, out)
-    if whole < m:
-        out[whole:] = a[whole:] @ b
+    step = 512 if abs(across) <= abs(down) else 8 if a.strides[1] % 2048 == 0 else 16
+    kernel("dense.multiply", b.shape[1])(a, m, depth, down, across, step, b, out)
     return out
+
+
+def normal_product(x: Array, origin: Array, b: Array, shift: Array, weights: Array | None) -> tuple[Array, Array]:
+    """`B.T @ T` and T's column sums, for `B = x - origin` and `T = weights * (B @ b - shift)`.
+
+    Each row of `x` is contiguous, and `b` and `shift` are `thin`.
+    """
+    (n, d), width, dtype = x.shape, b.shape[1], b.dtype
+    copies = bool(x.dtype != dtype or origin.any() or x.strides[0] % 2048 == 0)
+    pitch = (d + 15) // 32 * 32 + 16  # an odd number of cache lines, so that rows do not evict each other
+    copy, scores = aligned_zeros(GROUP * pitch * copies, dtype), aligned_zeros(GROUP * width, dtype)
+    run, origin = kernel("dense.normal_product", width, GROUP, copies), origin.astype(dtype)
+    each = np.ones(n, dtype) if weights is None else weights.astype(dtype)
+    total, sums = np.zeros((d, width)), np.zeros(width)
+    for top in range(0, n, SUMMED_AT_ONCE):
+        rows, out = x[top : top + SUMMED_AT_ONCE], aligned_zeros((d, width), dtype)
+        run(*_layout(rows)[:4], origin, copy, pitch, b, shift, each[top:], scores, sums, out)
+        total += out
+    return total, sums
 
 
 def is_thin(b: Array) -> bool:

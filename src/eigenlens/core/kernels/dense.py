@@ -177,16 +177,69 @@ def integer_scatter(width: int, depth: int, exact: int) -> Kernel:
     return run
 
 
+@inline
+def _multiply(
+    a: Pointer, at: int, m: int, depth: int, down: int, across: int, step: int, b: Pointer, out: Pointer, width: int,
+    zero: Any, later: Pointer, ahead: int, end: int,
+) -> None:  # fmt: skip
+    """Add `a @ b` to `out`, `step` of the depth at a time, while `later[ahead:end]` is fetched into the cache."""
+    for part in range((depth + step - 1) // step):
+        start, length = part * step, min(step, depth - part * step)
+        for i in range(0, m - 3, 4):
+            for _ in range(4 * length // width):
+                if ahead < end:
+                    prefetch(later, ahead)
+                    ahead += width
+            tile = _tile(a, at + i * down + start * across, down, across, b, start * width, width, length, zero)
+            for line, strip in enumerate(tile):
+                _add(out, (i + line) * width, strip)
+        for i in range(m - m % 4, m):
+            _add(
+                out,
+                i * width,
+                _tile(a, at + i * down + start * across, 0, across, b, start * width, width, length, zero)[0],
+            )
+
+
 def multiply(width: int) -> Kernel:
-    """Add `a @ b` to `out`, for `a` of m x depth with any strides (m a multiple of 4) and `b` of `width` columns."""
+    """Add `a @ b` to `out`, for `a` of m x depth with any strides and `b` of `width` columns."""
 
     def run(a: Pointer, m: int, depth: int, down: int, across: int, step: int, b: Pointer, out: Pointer) -> None:
+        _multiply(a, 0, m, depth, down, across, step, b, out, width, zeros(b, width), a, 0, 0)
+
+    return run
+
+
+def normal_product(width: int, group: int, copies: int) -> Kernel:
+    """Add `B' T` to `out` and T's column sums to `sums`, for `T = weights * (B @ b - shift)` and B = x less its origin.
+
+    Both products are taken of `group` rows while they are in the cache. B is x itself unless the kernel `copies`.
+    """
+
+    def run(
+        x: Pointer, n: int, d: int, down: int, origin: Pointer, copy: Pointer, pitch: int,
+        b: Pointer, shift: Pointer, weights: Pointer, scores: Pointer, sums: Pointer, out: Pointer,
+    ) -> None:  # fmt: skip
         zero = zeros(b, width)
-        for part in range((depth + step - 1) // step):
-            start, length = part * step, min(step, depth - part * step)
-            for i in range(0, m, 4):
-                tile = _tile(a, i * down + start * across, down, across, b, start * width, width, length, zero)
-                for line, strip in enumerate(tile):
-                    _add(out, (i + line) * width, strip)
+        for top in range(0, n, group):
+            rows = min(group, n - top)
+            for row in range(rows):
+                store(scores, row * width, multiply_add(zero, -1.0, load(shift, 0, zero)))
+                if copies:
+                    for column in range(d):
+                        copy[row * pitch + column] = x[(top + row) * down + column] - origin[column]
+            if copies:
+                _multiply(copy, 0, rows, d, pitch, 1, 256, b, scores, width, zero, x, 0, 0)
+            else:
+                _multiply(x, top * down, rows, d, down, 1, 256, b, scores, width, zero, x, 0, 0)
+            for row in range(rows):
+                strip = multiply_add(zero, weights[top + row], load(scores, row * width, zero))
+                store(scores, row * width, strip)
+                _add(sums, 0, widen(strip))
+            ahead, end = (top + group) * down, (top + 2 * group) * down
+            if copies:
+                _multiply(copy, 0, d, rows, 1, pitch, group, scores, out, width, zero, x, ahead, end)
+            else:
+                _multiply(x, top * down, d, rows, 1, down, group, scores, out, width, zero, x, ahead, end)
 
     return run

@@ -25,7 +25,7 @@ def kernel(name: str, *constants: int) -> Callable[..., None]:
     """The kernel `module.function`, specialised for `constants`. It takes arrays, as pointers, and integers."""
 
     def call(*arguments: Any) -> None:
-        kinds = tuple(a.dtype.name if isinstance(a, np.ndarray) else "" for a in arguments)
+        kinds = tuple(a.dtype.str if isinstance(a, np.ndarray) else "" for a in arguments)
         function, _engine = _load(name, constants, kinds)
         function(*(a.ctypes.data if kind else a for a, kind in zip(arguments, kinds, strict=True)))
 
@@ -40,6 +40,7 @@ def processor_features() -> frozenset[str]:
     return frozenset(name for name, present in llvm.get_host_cpu_features().items() if present)
 
 
+@cache
 def vector_bytes() -> int:
     """The width of this processor's SIMD registers. Kernels are correct at any width, and fastest at this one."""
     features = processor_features()

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from ..blocks.base import WIDEST_FUSED
 from ..scaling import Problem
 from ..sources.array import ArraySource
 from ..sources.base import Source
@@ -15,10 +16,15 @@ from .linalg import Count, Eigenpairs
 
 
 def works_on_rows(source: Source) -> bool:
-    """Whether Z Z' is so much smaller than Z'Z that it pays for reading the data twice in each product."""
+    """Whether Z Z' is so much smaller than Z'Z that it pays for reading the data twice in each product.
+
+    That is when a product is cheap beside the work on a basis of d-vectors, or when those outgrow the cache.
+    """
     if not isinstance(source, ArraySource):
         return False
-    return source.n_columns > 2 * source.n_rows and source.block.cells < 1500 * source.n_columns
+    return source.n_columns > 2 * source.n_rows and (
+        source.block.cells < 300 * source.n_columns or source.n_columns > WIDEST_FUSED
+    )
 
 
 def solve(source: Source, problem: Problem, count: Count, budget: float) -> Eigenpairs:

@@ -8,12 +8,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .. import threads
-from ..blocks.dense import COMPILED_FROM
 from ..contract import DOUBLE
 from ..kernels import calls
 from ..types import Array
 
 Count = Callable[[Array], int]
+THREADED_FROM = 500_000  # cells
 LAPACK_STEPS_FROM = 400  # below this, importing SciPy and calling it in steps costs more than it saves
 
 
@@ -27,7 +27,7 @@ def eigenpairs(matrix: Array, count: Count, dtype: np.dtype[Any] = DOUBLE.dtype)
     size = len(matrix)
     if size < LAPACK_STEPS_FROM:
         values, vectors = np.linalg.eigh(matrix)
-        values = np.maximum(values[::-1], 0)
+        values = np.maximum(values[::-1], 0.0)
         return Eigenpairs(values, vectors[:, ::-1][:, : count(values)])
 
     from scipy.linalg import get_lapack_funcs
@@ -108,7 +108,7 @@ def orthonormalized(vectors: Array) -> Array:
 def multiply(a: Array, b: Array) -> Array:
     """`a @ b` for a large `a` and a thin `b`, on our own threads, in the precision of `a`."""
     b, width = b.astype(a.dtype, copy=False), b.shape[1]
-    if a.size < COMPILED_FROM // 8:
+    if a.size < THREADED_FROM:
         return a @ b
     product: Callable[[Array, Array], Array] = np.matmul
     if calls.is_thin(b):

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -20,8 +19,7 @@ GUESSED_COUNT = 100  # components, when a rule will decide
 MOST_PASSES = 5000
 
 
-@dataclass(frozen=True)
-class Plan:
+class Plan(NamedTuple):
     route: Route
     reason: str
     fallback: Route | None = None  # takes over when Krylov has used its budget

@@ -35,6 +35,8 @@ class ArraySource(Source):
         return [self.block.rows(span) for span in threads.split(self.n_rows, self.workers)]
 
     def reduce(self, function: Callable[[Block], Merged]) -> Merged:
+        if self.workers == 1:
+            return function(self.block)
         return reduce(operator.add, threads.run(function, self._parts))
 
     def blocks(self) -> Iterator[Block]:

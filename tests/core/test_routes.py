@@ -1,0 +1,136 @@
+"""Every route keeps the contract on every kind of hard data."""
+
+import numpy as np
+import pytest
+import scipy.sparse as sp
+from reference import assert_contract, assert_fits, cloud, counts
+
+from eigenlens import PCA, ConvergenceError, TooLargeError
+from eigenlens.core import keep, memory
+from eigenlens.core.fit import Settings, fit
+from eigenlens.core.solvers import plan
+from eigenlens.data.inputs import as_rows
+
+N, D = 700, 450
+FALLING = np.arange(1, D + 1) ** -0.5
+
+
+def exact_spectrum(spreads):
+    rows = cloud(N, np.ones(len(spreads)))
+    directions = np.linalg.qr(cloud(D, np.ones(len(spreads)), seed=1))[0]
+    return np.linalg.qr(rows - rows.mean(axis=0))[0] * spreads @ directions.T
+
+
+def with_outliers():
+    X = cloud(N, FALLING)
+    X[:3] += 1e3
+    return X
+
+
+DATA = {
+    "falling": lambda: cloud(N, FALLING),
+    "offset": lambda: cloud(N, FALLING) + 3e3,
+    "flat": lambda: cloud(N, np.ones(D)),
+    "steep": lambda: cloud(N, 10.0 ** -np.arange(0, 15, 0.5), D),
+    "one dominant": lambda: cloud(N, np.r_[3e3, FALLING[1:]]),
+    "low rank": lambda: cloud(N, [3, 2, 1], D),
+    "repeated": lambda: exact_spectrum(np.r_[np.full(19, 2.0), FALLING[:300]]),
+    "mixed units": lambda: cloud(N, FALLING) * np.logspace(-6, 3, D),
+    "discrete": lambda: (cloud(N, FALLING) > 0.1) * 0.3,
+    "heavy tails": lambda: cloud(N, FALLING) ** 5,
+    "outliers": with_outliers,
+    "constant columns": lambda: np.c_[cloud(N, FALLING), np.full((N, 2), 0.1), np.zeros(N)],
+}
+
+
+def fit_by(route, X, k, weights=None, **options):
+    return fit(as_rows(X, weights).source, Settings(keep.rule(k), **options), plan.Plan(route, "forced")).model
+
+
+@pytest.mark.parametrize("route", ["covariance", "gram", "krylov"])
+@pytest.mark.parametrize("dtype", ["f8", "f4"])
+@pytest.mark.parametrize("kind", DATA)
+def test_dense(route, dtype, kind, as_if_large):
+    X = DATA[kind]().astype(dtype)
+    model = fit_by(route, X, 22)
+    assert_contract(model.components, model.variances, X)
+
+
+@pytest.mark.parametrize("route", ["covariance", "gram", "krylov"])
+@pytest.mark.parametrize("layout", [np.asarray, sp.csr_array, sp.csc_array])
+@pytest.mark.parametrize("options", [{"standardize": True}, {"center": False}, {"standardize": True, "center": False}])
+def test_options_and_weights(route, layout, options, any_size):
+    X = counts(400, 260, 0.1).toarray()
+    X[:, 0] += 0 if "center" in options else 1e7
+    X[:, 1] = 0
+    weights = np.random.default_rng(0).integers(0, 3, len(X))
+    model = fit_by(route, layout(X), 5, weights, **options)
+    assert_contract(model.components, model.variances, np.repeat(X, weights, axis=0), **options)
+
+
+@pytest.mark.parametrize("route", ["covariance", "gram", "krylov"])
+@pytest.mark.parametrize(("unit", "dtype"), [(1e-200, "f8"), (1e200, "f8"), (1e-25, "f4"), (1e25, "f4")])
+@pytest.mark.parametrize("layout", [np.asarray, sp.csr_array])
+def test_extreme_units(route, unit, dtype, layout, as_if_large):
+    X = cloud(350, FALLING[:300])
+    plain, scaled = fit_by("covariance", X, 3), fit_by(route, layout((X * unit).astype(dtype)), 3)
+    np.testing.assert_allclose(scaled.deviations / unit, plain.deviations, rtol=1e-5)
+    np.testing.assert_allclose(scaled.components, plain.components, atol=1e-3)
+
+
+@pytest.mark.parametrize("dtype", ["f8", "f4"])
+def test_krylov_between_the_rows_of_wide_sparse_data(dtype, any_size):
+    X = counts(400, 3000, 0.02).astype(dtype)
+    model = fit_by("krylov", X, 10)
+    assert_contract(model.components, model.variances, X)
+
+
+@pytest.mark.parametrize("fraction", [0.1, 0.45])
+def test_krylov_finds_a_fraction(fraction):
+    X = cloud(1200, np.arange(1, 901) ** -0.5)
+    assert fit_by("krylov", X, fraction).k == fit_by("covariance", X, fraction).k
+
+
+@pytest.mark.parametrize("dtype", ["f8", "f4"])
+@pytest.mark.parametrize("shape", [(300, 40), (40, 300), (450, 450)])
+@pytest.mark.parametrize("rank", [3, 40])
+def test_all_components(shape, rank, dtype, any_size):
+    X = (cloud(shape[0], np.logspace(0, -8, rank), shape[1]) + 1).astype(dtype)
+    assert_fits(PCA().fit(X), X)
+
+
+@pytest.mark.parametrize("kind", ["discrete", "heavy tails", "rare", "twins", "offset"])
+def test_rounding_to_integers_keeps_the_contract(kind):
+    base = cloud(33_000, np.arange(1, 129) ** -0.5)
+    X = {
+        "discrete": lambda: np.sign(base) * 0.3,
+        "heavy tails": lambda: base**7,
+        "rare": lambda: (base > 0.6) * 0.7,
+        "twins": lambda: np.c_[base[:, :64], base[:, :64] + 0.01 * base[:, 64:]],
+        "offset": lambda: base + np.linspace(0, 300, len(base))[:, None],
+    }[kind]().astype("f4")
+    assert_fits(PCA(100).fit(X), X)
+
+
+@pytest.mark.parametrize(
+    ("shape", "k", "route"), [((5000, 30), 3, "covariance"), ((50, 4000), 20, "gram"), ((3000, 2500), 2, "krylov")]
+)
+def test_the_planner_picks_by_shape_and_says_why(shape, k, route):
+    pca = PCA(k).fit(cloud(shape[0], FALLING[:30], shape[1]))
+    assert pca.solver_ == route
+    assert f"{shape[1]:,}" in pca.solver_reason_
+
+
+def test_slow_convergence_falls_back_or_is_an_error():
+    X, settings = cloud(N, np.ones(D)), Settings(keep.fixed(5))
+    model = fit(as_rows(X).source, settings, plan.Plan("krylov", "", "covariance", budget=3)).model
+    assert model.solver == "covariance"
+    assert_contract(model.components, model.variances, X)
+    with pytest.raises(ConvergenceError, match="did not converge"):
+        fit(as_rows(X).source, settings, plan.Plan("krylov", "", None, budget=3))
+
+
+def test_a_job_too_large_for_memory_is_refused_unread(monkeypatch):
+    monkeypatch.setattr(memory, "capacity", lambda: 2**33)
+    with pytest.raises(TooLargeError, match=r"GB of memory.*Ask for"):
+        PCA().fit(np.broadcast_to(np.nan, (200_000, 100_000)))

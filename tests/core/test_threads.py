@@ -1,0 +1,69 @@
+import multiprocessing
+import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+import scipy.sparse as sp
+from joblib import Parallel, delayed
+from reference import assert_fits, cloud
+from threadpoolctl import threadpool_info, threadpool_limits
+
+from eigenlens import PCA
+from eigenlens.core import threads
+
+X = cloud(3000, np.arange(1, 451) ** -0.5)
+
+
+def components(k=5):
+    return PCA(k).fit(X).components_
+
+
+def test_concurrent_fits_give_the_same_bits_and_leave_the_blas_limit():
+    alone, before = components(), [library["num_threads"] for library in threadpool_info()]
+    with ThreadPoolExecutor(4) as pool:
+        assert all(np.array_equal(result, alone) for result in pool.map(components, [5] * 8))
+    assert [library["num_threads"] for library in threadpool_info()] == before
+
+
+def test_joblib_workers():
+    for result in Parallel(2)(delayed(lambda X: PCA(5).fit(X).components_)(X) for _ in range(2)):
+        np.testing.assert_allclose(result, components(), atol=1e-6)
+
+
+def test_the_users_limit_is_respected():
+    with threadpool_limits(1):
+        assert threads.count() == 1
+
+
+@pytest.mark.parametrize("workers", [3, 7])
+def test_any_number_of_threads(workers, monkeypatch, as_if_large):
+    monkeypatch.setattr(threads, "count", lambda: getattr(threads._state.local, "workers", 0) or workers)
+    for data in (X, X.T, sp.csc_array(X * (X > 0.2))):
+        assert_fits(PCA(3).fit(data), data)
+
+
+@pytest.mark.skipif("fork" not in multiprocessing.get_all_start_methods(), reason="no fork on this platform")
+def test_after_a_fork(as_if_large):
+    before = components()
+    with multiprocessing.get_context("fork").Pool(1) as pool:
+        assert np.array_equal(pool.apply_async(components).get(60), before)
+
+
+@pytest.mark.parametrize("form", ["memmap", "F", "strided", "i2", "f2", "csr", "csc"])
+def test_the_input_is_not_copied(form, tmp_path):
+    base = np.random.default_rng(0).integers(0, 9, (300_000, 64)).astype("f4")
+    if form == "memmap":
+        np.save(tmp_path / "x.npy", base)
+        data = np.load(tmp_path / "x.npy", mmap_mode="r")
+    elif form in ("csr", "csc"):
+        data = sp.csr_array(base * (base > 2)).asformat(form)
+    else:
+        data = np.asfortranarray(base) if form == "F" else base[:, ::-1] if form == "strided" else base.astype(form)
+    with threadpool_limits(2):
+        PCA(2).fit(data)
+        tracemalloc.start()
+        PCA(2).fit(data)
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+    assert peak < (0.6 * (data.data.nbytes + data.indices.nbytes) if sp.issparse(data) else 0.4 * data.nbytes)
