@@ -27,6 +27,7 @@ class GapModel:
     scale: Array  # 0 for a constant column
     axes: Array  # A, d x rank
     noise: float
+    least: Array | float = -np.inf  # 0 for a column that was never negative, whose estimates must not be either
 
     @staticmethod
     def of(mean: Array, scale: Array, vectors: Array, variances: Array, noise: float) -> GapModel:
@@ -43,7 +44,7 @@ class GapModel:
     ) -> Array:
         """Fill the NaN cells of the C-ordered float64 `rows`, in place.
 
-        Their weighted conditional covariance is added to `unseen` (standardised; a d x d matrix, or its diagonal).
+        Their weighted conditional covariance is added to `unseen`, in standardised units.
         """
         (n, d), missing = rows.shape, np.isnan(rows)
         counts, weights = missing.sum(axis=1), np.ones(n) if weights is None else np.ascontiguousarray(weights)
@@ -60,17 +61,17 @@ class GapModel:
             )
             counts[few] = 0
             if unseen is not None:
-                unseen += self.noise * (calls.mirrored(lower) if unseen.ndim == 2 else lower.diagonal())
+                unseen += self.noise * calls.mirrored(lower)
         for m in np.unique(counts[counts > 0]):
             alike = np.flatnonzero(counts == m)
-            width = max(self.axes.shape[1], m if unseen is not None and unseen.ndim == 2 else 1)
+            width = max(self.axes.shape[1], 1 if unseen is None else m)
             for span in spans(len(alike), max(1, 2**20 // (m * width))):
                 group = alike[span]
                 where = np.nonzero(missing[group])[1].reshape(-1, m)
                 means[group[:, None], where] = self._conditional(where, latent[group], weights[group], unseen)
         means *= self.scale
         means += self.mean
-        np.copyto(rows, means, where=missing)
+        np.copyto(rows, np.maximum(means, self.least, out=means), where=missing)
         return rows
 
     def _conditional(self, where: Array, latent: Array, weights: Array, unseen: Array | None) -> Array:
@@ -81,10 +82,7 @@ class GapModel:
         else:
             gain = axes @ np.linalg.inv(np.eye(rank) - axes.mT @ axes)
         if unseen is not None:
-            if unseen.ndim == 2:
-                cells, spread = where[:, :, None] * d + where[:, None, :], np.eye(m) + gain @ axes.mT
-            else:
-                cells, spread = where[:, :, None], 1 + (gain * axes).sum(axis=2, keepdims=True)
+            cells, spread = where[:, :, None] * d + where[:, None, :], np.eye(m) + gain @ axes.mT
             spread *= self.noise * weights[:, None, None]
             np.add.at(unseen.reshape(-1), cells.ravel(), spread.ravel())
         return (gain @ latent[:, :, None])[:, :, 0]

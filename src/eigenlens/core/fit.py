@@ -45,18 +45,19 @@ class Fit(NamedTuple):
     moments: Moments  # about the mean; with cross products if the route formed them
 
 
-def fit(source: Source, settings: Settings, chosen: plan.Plan | None = None, unseen: Array | None = None) -> Fit:
-    """`unseen` adds to each column's sum of squares, uncorrelated with all else: the spread of estimated gaps."""
+def fit(source: Source, settings: Settings, chosen: plan.Plan | None = None, norms: Array | None = None) -> Fit:
+    """`norms` are what the centred columns' norms would be had their gaps not been filled; the shortfall counts as noise."""
     small = isinstance(source, ArraySource) and source.n_rows * source.n_columns < SMALL_JOB
     with nullcontext() if small else threads.exclusive():
-        chosen = chosen or plan.choose(source, settings.keep, may_square_columns=unseen is None)
+        chosen = chosen or plan.choose(source, settings.keep, may_square_columns=norms is None)
         if chosen.route == "covariance":
             return _by_covariance(source, settings, chosen.reason, DOUBLE.dtype if small else source.contract.dtype)
         moments = _summarize(source, False, DOUBLE.dtype if small else source.contract.dtype)
-        if unseen is not None:
-            moments = replace(moments, squares=moments.squares + unseen / moments.units**2)
+        if norms is not None:
+            unseen = np.maximum((norms / moments.units) ** 2 - moments.squares, 0)
+            moments = replace(moments, squares=moments.squares + unseen)
         problem, route = settings.problem(moments), str(chosen.route)
-        lift = 0.0 if unseen is None else float(unseen @ problem.factors**2) / problem.shape.rank
+        lift = 0.0 if norms is None else float(unseen @ (problem.factors * moments.units) ** 2) / problem.shape.rank
         count = _counter(problem, settings.keep, lift)
         if isinstance(source, ArraySource) and route == "gram":
             pairs, unsquared = gram.solve(source, problem, count, settings.expected)
@@ -67,7 +68,7 @@ def fit(source: Source, settings: Settings, chosen: plan.Plan | None = None, uns
             except OverBudget:
                 if chosen.fallback:
                     return fit(
-                        source, settings, plan.Plan(chosen.fallback, "Krylov iterations were converging slowly"), unseen
+                        source, settings, plan.Plan(chosen.fallback, "Krylov iterations were converging slowly"), norms
                     )
                 raise ConvergenceError(
                     f"The components did not converge within {chosen.budget:,.0f} passes over the data. "

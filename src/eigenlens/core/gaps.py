@@ -33,6 +33,7 @@ RANK_ROUNDS = 30  # after these the rank is fixed, so that it cannot cycle
 HELD_CELLS = 2**23  # rows with gaps stay in memory up to this size
 COMPILED_FROM = 100_000  # gaps
 WIDE_RANK = 50
+RIDGE = 2.0
 
 
 @dataclass(frozen=True)
@@ -73,15 +74,9 @@ def fit_with_gaps(source: Source, settings: Settings) -> tuple[Fit, Survey]:
         survey = source.reduce(_survey)
         if not survey.seen.all():
             raise EmptyColumnsError(np.flatnonzero(survey.seen == 0).tolist())
-        square = source.n_columns <= min(WIDEST_SQUARE, survey.count)
-        gap_model, moments, unseen = (_estimate_tall if square else _estimate_wide)(source, survey)
-        if square:
-            if not covariance.is_exact(moments):
-                moments = covariance.unsquared(filled(source, gap_model), moments)
-            moments = moments.with_rows(square_root(unseen) * (gap_model.scale / moments.units))
-            model = fit_summary(moments, settings)
-        else:
-            model, moments = fit(filled(source, gap_model), settings, unseen=unseen * gap_model.scale**2)
+        is_tall = source.n_columns <= min(WIDEST_SQUARE, survey.count)
+        gap_model, (model, moments) = (_fit_tall if is_tall else _fit_wide)(source, survey, settings)
+    gap_model = replace(gap_model, least=np.where(survey.low >= 0, 0, -np.inf))
     reason = f"gaps were estimated with {gap_model.axes.shape[1]} components"
     components = model.components.astype(source.contract.dtype)
     return Fit(
@@ -91,7 +86,7 @@ def fit_with_gaps(source: Source, settings: Settings) -> tuple[Fit, Survey]:
 
 def filled(source: Source, model: GapModel) -> Source:
     """The rows with their gaps filled, and with no weight on rows that were empty."""
-    return source.mapped(lambda block: _filled(block, model))
+    return source.mapped(lambda block: _filled(block, model, compiled=block.cells > 10 * COMPILED_FROM))
 
 
 def _filled(block: Block, model: GapModel, unseen: Array | None = None, compiled: bool = False) -> DenseBlock:
@@ -129,19 +124,14 @@ def _survey(block: Block) -> Survey:
     each = np.ones(len(rows)) if weights is None else weights
     complete = _chosen(block, rows, weights, whole).summarize(rows.shape[1] <= WIDEST_SQUARE, DOUBLE.dtype)
     rest = _chosen(block, rows, weights, ~whole & (each > 0))
-    # Any value of a column does to start from, so complete rows count by their mean.
-    values, absent = (
-        np.vstack([complete.centre.mean, rest.values]),
-        np.vstack([missing[:1] & False, np.isnan(rest.values)]),
-    )
-    absent[0] = not complete.weight
-    amounts = np.append(complete.weight, each[~whole & (each > 0)])
-    values[0, absent[0]] = np.nan
-    low, high = np.fmin.reduce(values), np.fmax.reduce(values)
-    values[absent] = 0
+    counted = rows if weights is None else rows[each > 0]
+    low, high = np.fmin.reduce(counted, initial=np.inf), np.fmax.reduce(counted, initial=-np.inf)
+    absent, amounts = np.isnan(rest.values), each[~whole & (each > 0)]
+    seen = complete.weight + amounts @ ~absent
+    sums = complete.weight * complete.centre.mean + amounts @ np.where(absent, 0, rest.values)
     return Survey(
         missing[~empty].sum(axis=0), (block.first_row + np.flatnonzero(empty)).tolist(), int(np.count_nonzero(each)),
-        float(each.sum()), amounts @ ~absent, amounts @ values, low, high, complete, [rest] if rest.cells else [],
+        float(each.sum()), seen, sums, low, high, complete, [rest] if rest.cells else [],
     )  # fmt: skip
 
 
@@ -181,7 +171,7 @@ def _estimate_tall(source: Source, survey: Survey) -> tuple[GapModel, Moments, A
         moments, unseen = incomplete.reduce(over)
         return Expectation(survey.complete + moments, unseen)
 
-    model, progress, seen = _start(survey), _Progress(survey), survey.seen / survey.weight
+    model, progress, seen = _start(survey), _Progress(survey, is_tall=True), survey.seen / survey.weight
     with threads.single_blas():
         while True:
             moments, unseen = expect(model)
@@ -197,33 +187,39 @@ def _estimate_tall(source: Source, survey: Survey) -> tuple[GapModel, Moments, A
             model = progress.next_model(moments, norms * moments.units / survey.weight**0.5, values, vectors)
 
 
-def _estimate_wide(source: Source, survey: Survey) -> tuple[GapModel, Moments, Array]:
-    """With too many columns for their cross products, each round is a whole fit and only variances are added back."""
-    model, progress, source = _start(survey), _Progress(survey), source.cached()
-    settings = Settings(
-        fixed(min(WIDE_RANK, max(1, min(survey.count, source.n_columns) // 2))), standardize=True, ddof=0
-    )
-    while True:
-        current = model
+def _fit_tall(source: Source, survey: Survey, settings: Settings) -> tuple[GapModel, Fit]:
+    gap_model, moments, unseen = _estimate_tall(source, survey)
+    if not covariance.is_exact(moments):
+        moments = covariance.unsquared(filled(source, gap_model), moments)
+    moments = moments.with_rows(square_root(unseen) * (gap_model.scale / moments.units))
+    return gap_model, Fit(fit_summary(moments, settings), moments)
 
-        def over(block: Block, current: GapModel = current) -> Array:
-            unseen = np.zeros(block.shape[1])
-            _filled(block, current, unseen)
-            return unseen
 
-        unseen = source.reduce(over)
-        if progress.has_settled:
-            return model, survey.complete, unseen
-        fitted, moments = fit(filled(source, model), settings, unseen=unseen * model.scale**2)
+def _fit_wide(source: Source, survey: Survey, settings: Settings) -> tuple[GapModel, Fit]:
+    """With too many columns for their cross products, each round is a fit in which they keep their observed variance."""
+    model, progress, source = _start(survey), _Progress(survey, is_tall=False), source.cached()
+    first = filled(source, model).reduce(lambda block: block.summarize(False, DOUBLE.dtype))
+    norms = np.sqrt(first.squares * (survey.weight / survey.seen)) * first.units
+    most = min(WIDE_RANK, max(1, min(survey.count, source.n_columns) // 4))
+    while not progress.has_settled:
+        trial = Settings(fixed(min(most, progress.next_rank)), standardize=True, ddof=0)
+        fitted, moments = fit(filled(source, model), trial, norms=norms)
         model = progress.next_model(moments, fitted.scaling.deviations, fitted.variances, fitted.components.T)
+    return model, fit(filled(source, model), settings, norms=norms)
 
 
 class _Progress:
     """The maximisation step, with its choice of rank and its test of convergence."""
 
-    def __init__(self, survey: Survey) -> None:
-        self.survey, self.rounds, self.rank, self.has_settled = survey, 0, 0, False
+    def __init__(self, survey: Survey, is_tall: bool) -> None:
+        self.is_tall = is_tall
+        self.survey, self.rounds, self.rank, self.has_settled = survey, 0, 1, False
+        self.change = np.inf
         self.spectrum: Array | None = None
+
+    @property
+    def next_rank(self) -> int:
+        return self.rank + 1 + self.rank // 3
 
     def next_model(self, moments: Moments, scale: Array, values: Array, vectors: Array) -> GapModel:
         """`values` and `vectors` lead the spectrum of the expected correlation matrix."""
@@ -237,18 +233,33 @@ class _Progress:
         ranks = np.arange(min(len(values) + 1, d))
         kept = np.maximum(values[: len(ranks) - 1], 1e-300)
         noises = np.maximum((d - np.append(0, np.cumsum(kept))) / (d - ranks), 1e-10 * max(values[0], 1))
-        if self.rounds <= RANK_ROUNDS:
-            # An information criterion, on the number of rows that a pair of columns typically shares.
-            shared = self.survey.weight * float(np.mean(self.survey.seen / self.survey.weight)) ** 2
+        shared = self.survey.weight * float(np.mean(self.survey.seen / self.survey.weight)) ** 2  # rows, by two columns
+        if self.is_tall and self.rounds <= RANK_ROUNDS:
+            # An information criterion with half of Akaike's penalty: the ridge below does the rest.
             misfit = np.append(0, np.cumsum(np.log(np.maximum(kept, noises[1:])))) + (d - ranks) * np.log(noises)
-            self.rank = int(np.argmin(shared * misfit + PENALTY * (d * ranks - ranks * (ranks - 1) / 2)))
+            self.rank = max(1, int(np.argmin(shared * misfit + d * ranks - ranks * (ranks - 1) / 2)))
+        elif not self.is_tall and self.change < 30 * TOLERANCE:
+            # With few rows, one row's wrongly filled cells can pass for a component. So the rank grows only once they
+            # have settled, and up to Gavish and Donoho's threshold for known noise (2014, equation 11).
+            side = max(2, min(self.survey.count - 1, d))
+            ratio = side / max(self.survey.count, d)
+            threshold = 2 * (ratio + 1) + 8 * ratio / (ratio + 1 + (ratio**2 + 14 * ratio + 1) ** 0.5)
+            above = kept > threshold * (noises * (d - ranks) / np.maximum(side - ranks, 1))[1:]
+            self.rank = max(self.rank, min(int(np.cumprod(above).sum()), self.next_rank))
         rank = min(self.rank, len(ranks) - 1)
-        spectrum = np.full(len(ranks), noises[rank])
+        spectrum = np.full(len(ranks) if self.is_tall else rank + 1, noises[rank])
         spectrum[:rank] = np.maximum(values[:rank], noises[rank])
+        if self.is_tall:
+            # A ridge against overfitting, in proportion to what regression on the other columns leaves unexplained.
+            unexplained = d / (np.sum(1 / spectrum[:rank]) + (d - rank) / spectrum[-1])
+            ridge = RIDGE * unexplained * rank / shared
+            spectrum = (spectrum + ridge) / (1 + ridge)
+        previous, self.change = self.change, np.inf
         if self.spectrum is not None and len(self.spectrum) == len(spectrum):
-            self.has_settled = bool(np.abs(np.log(spectrum / self.spectrum)).max() < TOLERANCE)
+            self.change = float(np.abs(np.log(spectrum / self.spectrum)).max())
+        self.has_settled = self.change < TOLERANCE and (self.is_tall or previous < 30 * TOLERANCE)
         self.spectrum = spectrum
-        return GapModel.of(moments.centre.mean, scale, vectors[:, :rank], values[:rank], float(noises[rank]))
-
-
-PENALTY = 3.0
+        noise = float(spectrum[-1])
+        if not self.is_tall:  # by chance, noise gives eigenvalues d / n times its variance
+            noise *= RIDGE * (d - rank) / max(min(self.survey.count - 1, d) - rank, 1)
+        return GapModel.of(moments.centre.mean, scale, vectors[:, :rank], spectrum[:rank], noise)
