@@ -30,8 +30,11 @@ class UndefinedError(EigenlensError):
 class NotFiniteError(EigenlensError):
     """A gap or an infinity, at a row and column counted from 0."""
 
-    def __init__(self, row: int, column: int, value: float, can_impute: bool = True, name: str | None = None) -> None:
+    def __init__(
+        self, row: int, column: int, value: float, can_impute: bool = True, name: str | None = None, part: str = ""
+    ) -> None:
         self.row, self.column, self.value, self.can_impute, self.name = row, column, value, can_impute, name
+        self.part = part
         self.is_gap = value != value
         if not self.is_gap:
             problem = f"is infinite ({value}). Correct that value or drop the row."
@@ -39,13 +42,18 @@ class NotFiniteError(EigenlensError):
             problem = 'is missing (NaN). Drop or fill that row, or pass missing="impute" to fit and estimate the gaps.'
         else:
             problem = "is missing (NaN), and gaps in a sparse matrix cannot be estimated. Fill it, or pass dense data."
-        super().__init__(f"Column {column if name is None else repr(name)}, row {row} (counting from 0) {problem}")
+        super().__init__(
+            f"Column {column if name is None else repr(name)}, row {row}{part and ' of '}{part} (counting from 0) {problem}"
+        )
 
     def named(self, names: Sequence[str]) -> NotFiniteError:
-        return NotFiniteError(self.row, self.column, self.value, self.can_impute, names[self.column])
+        return NotFiniteError(self.row, self.column, self.value, self.can_impute, names[self.column], self.part)
+
+    def within(self, part: str, row: int) -> NotFiniteError:
+        return NotFiniteError(row, self.column, self.value, self.can_impute, self.name, part)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return NotFiniteError, (self.row, self.column, self.value, self.can_impute, self.name)
+        return NotFiniteError, (self.row, self.column, self.value, self.can_impute, self.name, self.part)
 
 
 class EmptyColumnsError(EigenlensError):

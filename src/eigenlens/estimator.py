@@ -27,6 +27,7 @@ from .data.summary import Summary, summarize
 from .errors import EigenlensError, listed, naming_columns
 
 if TYPE_CHECKING:
+    from .core.blocks.device import Home
     from .report.plots import ModelPlots
 
 SOLVERS = ("auto", "full", "covariance_eigh", "arpack", "randomized")
@@ -41,6 +42,10 @@ class _State:
     n_features: int
     names: tuple[str, ...] | None
     summary: Summary | None
+    home: Home | None = None  # where the rows lived, if not in NumPy; fitted arrays are given there
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "home": None}  # a pickle opens on any machine
 
     @cached_property
     def model(self) -> Model:
@@ -58,7 +63,8 @@ def _learned(read: Callable[[Model], Any], write: Callable[[Model, Array], Model
             with np.errstate(over="ignore"):
                 value = value.astype(model.contract.dtype)
             value.flags.writeable = False
-        return value
+        home = self._fitted.home
+        return home.put(value) if home and isinstance(value, np.ndarray) else value
 
     def setter(self: PCA, value: Any) -> None:
         assert write is not None
@@ -213,14 +219,12 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # 
         """Add a batch of rows, or a `Summary`. The result is that of one `fit` on every row so far."""
         settings, earlier = self._settings(), self.summary_ if hasattr(self, "_state") else None
         if isinstance(X, Summary):
-            summary = self._unweighted(X, sample_weight)
+            summary, home = self._unweighted(X, sample_weight), None
         else:
-            if sample_weight is not None and earlier is not None and not np.any(sample_weight):
-                return self
-            rows = as_rows(X, sample_weight, earlier and earlier.names, self.device)
-            summary = summarize(rows, rows_before=earlier.moments.count if earlier else 0)
+            rows = as_rows(X, sample_weight, earlier and earlier.names, self.device, whole=False)
+            summary, home = summarize(rows, rows_before=earlier.moments.count if earlier else 0), rows.home
         summary = summary if earlier is None else earlier + summary
-        self._remember(_State(settings, summary.n_features, summary.names, summary))
+        self._remember(_State(settings, summary.n_features, summary.names, summary, home))
         return self
 
     def transform(self, X: Any) -> Native:
@@ -288,7 +292,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # 
         state = _State(
             settings, d, names, Summary(moments, names) if moments.has_products and d <= WIDEST_KEPT_SUMMARY else None
         )
-        state.model = model
+        state.model, state.home = model, rows.home
         self._remember(state)
 
     @staticmethod

@@ -48,7 +48,7 @@ class Fit(NamedTuple):
 def fit(source: Source, settings: Settings, chosen: plan.Plan | None = None, norms: Array | None = None) -> Fit:
     """`norms` are what the centred columns' norms would be had their gaps not been filled; the shortfall counts as noise."""
     small = isinstance(source, ArraySource) and source.n_rows * source.n_columns < SMALL_JOB
-    with nullcontext() if small else threads.exclusive():
+    with nullcontext() if small else threads.exclusive(), source.working():
         chosen = chosen or plan.choose(source, settings.keep, may_square_columns=norms is None)
         if chosen.route == "covariance":
             return _by_covariance(source, settings, chosen.reason, DOUBLE.dtype if small else source.contract.dtype)
@@ -85,7 +85,8 @@ def summarize_exactly(source: Source) -> Moments:
         # So few rows are their own square root, and smaller than their cross products.
         moments, block = _summarize(source, False, DOUBLE.dtype), source.block
         factors = np.broadcast_to(1 / moments.units, moments.squares.shape)
-        rows = block.host(block.prepared(moments.centre, factors, DOUBLE.dtype)) * gram.root_weights(source)
+        with source.working():
+            rows = block.host(block.prepared(moments.centre, factors, DOUBLE.dtype)) * gram.root_weights(source)
         return replace(moments, factor=rows) if moments.weight else moments
     moments = _summarize(source, True, DOUBLE.dtype)
     return moments if covariance.is_exact(moments) else covariance.unsquared(source, moments)
@@ -139,7 +140,7 @@ def _counter(problem: Problem, keep: Keep, lift: float = 0.0) -> Count:
 def _model(problem: Problem, pairs: Eigenpairs, settings: Settings, route: str, reason: str) -> Model:
     contract, moments = problem.contract, problem.moments
     shares = pairs.values[: problem.shape.rank]
-    if len(shares) and shares[-1] <= (least := (contract.floor / 2) ** 2 * shares[0]):
+    if len(shares) and shares[-1] <= (least := problem.shape.least_share * shares[0]):
         shares = shares * (shares > least)
     shape = problem.shape
     k = settings.keep.decide(shares, shape)

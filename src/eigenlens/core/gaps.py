@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..errors import ConvergenceError, EmptyColumnsError, NotFiniteError
+from ..errors import ConvergenceError, EmptyColumnsError
 from . import threads
 from .blocks.base import Block
 from .blocks.dense import DenseBlock
@@ -116,8 +116,7 @@ def _chosen(block: Block, rows: Array, weights: Array | None, which: Array) -> D
 def _survey(block: Block) -> Survey:
     rows = block.to_numpy()
     if np.isinf(rows).any():
-        row, column = np.argwhere(np.isinf(rows))[0]
-        raise NotFiniteError(block.first_row + int(row), int(column), rows[row, column])
+        block.require_finite(gaps=False)
     missing = np.isnan(rows)
     empty, whole = missing.all(axis=1), ~missing.any(axis=1)
     weights = _weights(block, empty)

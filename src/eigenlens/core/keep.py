@@ -7,12 +7,12 @@ import numbers
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, partial
-
 from typing import NamedTuple
 
 import numpy as np
 
 from ..errors import EigenlensError, InputTypeError
+from .contract import Contract
 from .types import Array
 
 
@@ -25,8 +25,15 @@ class Shape:
     rank: int  # at most
     most: int  # min(n, d): how many components there are, with those past the rank
     rounding: float
-    spreads: Array  # of the prepared columns, relative to the largest
+    least_share: float  # of the largest; a smaller one counts as zero
+    spreads: Array  # of the prepared columns, in any unit
     standardized: bool
+
+    @staticmethod
+    def of(count: int, weight: float, center: bool, contract: Contract, spreads: Array, standardized: bool) -> Shape:
+        columns, most = int(np.count_nonzero(spreads)), min(max(count, int(weight)), len(spreads))
+        rank, least = min(count - center, columns), (contract.floor / 2) ** 2
+        return Shape(weight, columns, rank, most, contract.rounding, least, spreads, standardized)
 
     @cached_property
     def noise_shares(self) -> Array:
@@ -34,7 +41,7 @@ class Shape:
         rng, d, freedom = np.random.default_rng(0), self.columns, max(1, round(self.rows) - 1)
         side = min(d, freedom)
         draws = []
-        for _ in range(int(np.clip(2e7 / (side * self._simulated_cells), 3, 200))):
+        for _ in range(int(np.clip(4e6 / self.simulation_cost, 3, 200))):
             if d <= freedom or self.standardized:
                 # Bartlett's decomposition: the triangular factor of normal rows, whatever their number.
                 rows = np.triu(rng.standard_normal((side, side)), 1)
@@ -48,9 +55,10 @@ class Shape:
         return np.mean(draws, axis=0) + 1.645 * np.std(draws, axis=0, ddof=1)
 
     @property
-    def _simulated_cells(self) -> int:
+    def simulation_cost(self) -> int:
+        """Multiplications in one draw of `noise_shares`."""
         side = min(self.columns, max(1, round(self.rows) - 1))
-        return side * (side if self.standardized else self.columns)
+        return side * side * (side if self.standardized else self.columns)
 
 
 class Keep(NamedTuple):

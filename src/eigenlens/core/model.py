@@ -12,6 +12,7 @@ import numpy as np
 from .blocks.base import Block
 from .contract import Contract
 from .filling import GapModel
+from .keep import Shape
 from .scaling import Scaling
 from .types import Array, Native
 
@@ -45,12 +46,24 @@ class Model:
             return np.square(self.deviations)
 
     @property
-    def rank_bound(self) -> int:
-        return min(self.count - self.scaling.center, int(np.count_nonzero(self.scaling.active)))
+    def spreads(self) -> Array:
+        """The standard deviations of the prepared columns, in units of `total`."""
+        scaling = self.scaling
+        about_mean = scaling.deviations / scaling.scale / self.total
+        if scaling.center:
+            return about_mean
+        mean = scaling.active * scaling.mean / scaling.scale / self.total
+        return np.sqrt(about_mean**2 + mean**2 * self.weight / (self.weight - self.ddof))
+
+    @cached_property
+    def shape(self) -> Shape:
+        return Shape.of(
+            self.count, self.weight, self.scaling.center, self.contract, self.spreads, self.scaling.standardize
+        )
 
     @property
     def knows_all_shares(self) -> bool:
-        return len(self.shares) >= self.rank_bound
+        return len(self.shares) >= self.shape.rank
 
     @property
     def left_over(self) -> float:
@@ -66,7 +79,7 @@ class Model:
         return self.left_over / others if others > 0 else 0.0
 
     @cached_property
-    def _whitening(self) -> Array:
+    def whitening(self) -> Array:
         return np.divide(1, self.deviations, out=np.zeros(self.k), where=self.deviations > 0)
 
     @cached_property
@@ -87,9 +100,7 @@ class Model:
 
     def transform(self, block: Block, whiten: bool = False) -> Native:
         vectors = self.components.T / self.scaling.scale[:, None]
-        return block.project(
-            self.scaling.centre, vectors * self._whitening if whiten else vectors, block.contract.dtype
-        )
+        return block.project(self.scaling.centre, vectors * self.whitening if whiten else vectors, block.contract.dtype)
 
     def transform_few(self, rows: Array, whiten: bool) -> Array:
         """`transform` for a few float rows, where each call into NumPy counts. Bad input gives non-finite scores."""
@@ -100,7 +111,7 @@ class Model:
             prepared /= scaling.scale
         scores: Array = np.dot(prepared, self.components.T)
         if whiten:
-            scores *= self._whitening
+            scores *= self.whitening
         return scores.astype(rows.dtype, copy=False)
 
     def inverse_map(self, whiten: bool = False) -> tuple[Array, Array]:

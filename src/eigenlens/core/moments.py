@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .contract import Contract, DOUBLE
+from .contract import DOUBLE, Contract
 from .types import Array, largest
 
 CONSTANT_WITHIN = 4  # rounding units
@@ -85,6 +85,15 @@ class Moments:
         """Add the cross products of `rows`, given in this summary's units."""
         squares = self.squares + np.einsum("ij,ij->j", rows, rows)
         return replace(self, squares=squares, factor=_stacked(self.factor, rows) if self.has_products else None)
+
+    def squared(self) -> Moments:
+        """With all cross products in `scatter`, taken as exact. Quick to merge, and enough for rough results."""
+        return replace(self, scatter=self.products(), factor=None, error=0.0) if self.weight else self
+
+    def repeated(self, times: int) -> Moments:
+        """The `squared` summary of these rows, each taken so many times."""
+        scatter = None if self.scatter is None else self.scatter * times
+        return replace(self, weight=self.weight * times, squares=self.squares * times, scatter=scatter)
 
     def columns(self, which: Array) -> Moments:
         """The summary of some columns, in the order given."""

@@ -74,9 +74,7 @@ class Problem(NamedTuple):
             )
         spreads = spreads / widest
         total = widest * float(spreads.dot(spreads)) ** 0.5
-        columns, most = int(np.count_nonzero(factors)), min(max(moments.count, int(moments.weight)), len(factors))
-        rank, rounding = min(moments.count - center, columns), moments.contract.rounding
-        shape = Shape(moments.weight, columns, rank, most, rounding, spreads, standardize)
+        shape = Shape.of(moments.count, moments.weight, center, moments.contract, spreads, standardize)
         return Problem(moments, scaling, divisor, total, factors / (total * divisor**0.5), shape)
 
     @property
@@ -92,7 +90,7 @@ class Problem(NamedTuple):
     def matrix(self) -> Array:
         """Z'Z for the active columns, as a new array."""
         factors, products, active = self.factors * self.moments.units, self.moments.products(), self.scaling.active
-        if self.shape.columns < len(active):
+        if np.count_nonzero(active) < len(active):
             factors, products = factors[active], products[np.ix_(active, active)]
         matrix: Array = products * factors
         matrix *= factors[:, None]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -44,7 +44,7 @@ def numeric_block(frame: Any, positions: Sequence[int] | None = None) -> DenseBl
             and (len(frame) < COLUMNWISE_FROM or frame.shape[1] > 512 or _is_one_array(frame))
         ):
             return DenseBlock(frame.to_numpy())
-        arrays = [_pandas_numbers(column) for _, column in frame.items()]
+        arrays = [pandas_numbers(column) for _, column in frame.items()]
         names = list(frame.columns)
     else:
         import narwhals as nw
@@ -74,7 +74,7 @@ def _is_one_array(frame: Any) -> bool:
     return bool(np.may_share_memory(frame.iloc[:2].to_numpy(), frame.iloc[:2, 0].to_numpy()))
 
 
-def _pandas_numbers(column: Any) -> Array | None:
+def pandas_numbers(column: Any) -> Array | None:
     pandas = sys.modules["pandas"]
     if column.dtype == object:
         kind = pandas.api.types.infer_dtype(column)
@@ -96,18 +96,3 @@ def _numbers(column: Any) -> Array | None:
     if dtype in (nw.Decimal, nw.Int128, nw.UInt128) or (column.null_count() and not dtype.is_float()):
         column = column.cast(nw.Float64)
     return np.asarray(column.to_numpy())
-
-
-def frame_of(columns: Mapping[str, Any], library: str, index: Any = None) -> Any:
-    """A frame of `library` from arrays, lists or Polars series."""
-    if library == "polars":
-        import polars as pl
-
-        return pl.DataFrame(dict(columns), strict=False, nan_to_null=True)
-    import narwhals as nw
-
-    plain = {name: values.to_numpy() if hasattr(values, "to_numpy") else values for name, values in columns.items()}
-    frame = nw.from_dict(plain, backend=library).to_native()  # type: ignore[arg-type]
-    if index is not None:
-        frame.index = index
-    return frame

@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import sys
-from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import Any
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -14,19 +13,26 @@ from ..core.blocks.base import Block
 from ..core.blocks.dense import DenseBlock
 from ..core.sources.array import ArraySource
 from ..core.sources.base import Source
-from ..core.types import Array, Native
-from ..errors import EigenlensError, InputTypeError, listed
+from ..core.types import Native
+from ..errors import EigenlensError, InputTypeError
 from . import frames
+from .checks import check_shape, checked_weights, complex_error, match_columns, numeric_array, text_names
+
+if TYPE_CHECKING:
+    from ..core.blocks.device import Home
+
+CPU_TENSORS_AS_NUMPY = True  # several times faster; tests turn it off to reach the device path without a GPU
 
 
-@dataclass(frozen=True)
-class Rows:
+class Rows(NamedTuple):
     source: Source
     names: list[str] | None = None  # only if every column has a text name
+    home: Home | None = None  # for an array of another library than NumPy
 
     def apply(self, function: Callable[[Block], Native], width: int) -> Native:
         """`function` of every block, stacked in the input's kind of array."""
-        return self.source.apply(function, width, self.source.contract.dtype)
+        result = self.source.apply(function, width, self.source.contract.dtype)
+        return self.home.xp.asarray(result) if self.home and isinstance(result, np.ndarray) else result
 
 
 def is_sparse(data: object) -> bool:
@@ -37,51 +43,84 @@ def is_dask(data: object) -> bool:
     return hasattr(data, "__dask_graph__")
 
 
-def as_rows(data: Any, weights: Any = None, expected: Sequence[str] | None = None, device: str | None = None) -> Rows:
-    """`expected` names the columns of a fitted model: where `data` has names too, they are put in that order."""
+def as_rows(
+    data: Any, weights: Any = None, expected: Sequence[str] | None = None, device: str | None = None, whole: bool = True
+) -> Rows:
+    """`expected` names the columns of a fitted model: where `data` has names too, they are put in that order.
+
+    Unless these are the `whole` of the rows, all of their weights may be zero.
+    """
     names, positions = None, None
     if frames.library_of(data) or (is_dask(data) and hasattr(data, "columns")):
-        names = _text_names(frames.column_names(data))
+        names = text_names(frames.column_names(data))
         if names is not None and expected is not None and names != list(expected):
             positions, names = match_columns(names, expected), list(expected)
     if is_dask(data):
         from .lazy import dask_source
 
-        return Rows(dask_source(data, weights, positions), names)
+        if device is not None:
+            raise EigenlensError("A Dask collection is computed where its blocks lie. Leave device unset.")
+        return Rows(dask_source(data, weights, positions, as_block), names)
+    home = None
+    if _is_device_array(data):
+        data, weights, home = _settled_at_home(data, weights, device)
+        device = None
+    elif _is_device_array(weights):
+        _, weights, _ = _settled_at_home(weights, weights, "cpu" if hasattr(weights, "detach") else None)
     block = as_block(data, positions)
     n, d = block.shape
     if not n or not d:
         what = "sample(s)" if not n else "feature(s)"
         raise EigenlensError(f"Found array with 0 {what} (shape=({n}, {d})) while a minimum of 1 is required.")
     if weights is not None:
-        block.weights = checked_weights(weights, n)
-    return Rows(in_memory(block, device), names)
+        block.weights = checked_weights(weights, n, whole=whole)
+    return Rows(in_memory(block, device), names, home)
+
+
+def _settled_at_home(data: Any, weights: Any, device: str | None) -> tuple[Any, Any, Home]:
+    """Device data, its weights on the host, and where it lives. A tensor on the CPU is seen as a NumPy array."""
+    from ..core.blocks.device import Home
+    from ..core.sources.device import torch_device
+
+    home = Home.of(data)
+    places = [Home.of(weights).device] if _is_device_array(weights) else []
+    for place in places + ([] if device is None else [torch_device(device)]):
+        if place != home.device:
+            raise EigenlensError(f"The input is on two devices, {home.device} and {place}. Move all of it to one.")
+    if places:
+        weights = Home.of(weights).get(weights.detach().double() if hasattr(weights, "detach") else weights)
+    if CPU_TENSORS_AS_NUMPY and getattr(home.device, "type", None) == "cpu":
+        with suppress(TypeError):  # NumPy has no bfloat16
+            data = data.detach().numpy()
+    return data, weights, home
 
 
 def in_memory(block: Block, device: str | None = None) -> Source:
-    if device is not None:
-        from ..core.sources.device import on_device
+    if block.on_host and device is None:
+        return ArraySource(block)
+    from ..core.sources.device import DeviceSource, on_device
 
-        return on_device(ArraySource(block), device)
-    return ArraySource(block)
+    return DeviceSource(block) if device is None else on_device(ArraySource(block), device)
 
 
 def as_block(data: Any, positions: Sequence[int] | None = None) -> Block:
     if type(data) is np.ndarray:
-        return DenseBlock(_numeric_array(data))
+        return DenseBlock(numeric_array(data))
     if frames.library_of(data):
         return frames.numeric_block(data, positions)
+    if type(data).__module__.startswith("sparse."):  # the PyData kind, common in Dask arrays
+        data = data.tocoo().tocsr() if hasattr(data, "tocoo") else data.tocsr()
     if is_sparse(data):
         from ..core.blocks.sparse import SparseBlock
 
-        _check_shape(data.shape)
+        check_shape(data.shape)
         if data.dtype.kind == "c":
-            raise _complex_error()
+            raise complex_error()
         return SparseBlock(data)
     if _is_device_array(data):
         from ..core.blocks.device import DeviceBlock
 
-        _check_shape(tuple(data.shape))
+        check_shape(tuple(data.shape))
         return DeviceBlock(data)
     if isinstance(data, np.ma.MaskedArray) and np.ma.is_masked(data):
         data = data.astype(np.result_type(data.dtype, np.float32)).filled(np.nan)
@@ -90,7 +129,7 @@ def as_block(data: Any, positions: Sequence[int] | None = None) -> Block:
             f"Expected rows of numbers and got the text {data!r}. To read a file, call eigenlens.analyze."
         )
     try:
-        return DenseBlock(_numeric_array(np.asarray(data)))
+        return DenseBlock(numeric_array(np.asarray(data)))
     except ValueError as error:
         if "inhomogeneous" not in str(error):
             raise
@@ -98,99 +137,8 @@ def as_block(data: Any, positions: Sequence[int] | None = None) -> Block:
 
 
 def _is_device_array(data: object) -> bool:
-    if isinstance(data, np.ndarray | np.generic):
+    if data is None or isinstance(data, np.ndarray | np.generic):
         return False
     return hasattr(data, "__array_namespace__") or any(
         kind.__module__ in ("torch", "cupy") for kind in type(data).__mro__
     )
-
-
-def _check_shape(shape: tuple[int, ...]) -> None:
-    if len(shape) != 2:
-        raise EigenlensError(
-            f"Expected a 2D array of rows and columns, got a {len(shape)}D array of shape {shape}. Reshape your data: "
-            + (
-                "X.reshape(len(X), -1) flattens each item."
-                if len(shape) > 2
-                else "X.reshape(1, -1) makes a single row."
-            )
-        )
-
-
-def _complex_error() -> InputTypeError:
-    return InputTypeError("Complex data not supported. Pass the real and imaginary parts as separate columns.")
-
-
-def _numeric_array(array: Array) -> Array:
-    _check_shape(array.shape)
-    kind = array.dtype.kind
-    if kind in "fiu":
-        return array
-    if kind == "b":
-        return array.view(np.uint8)
-    if kind == "c":
-        raise _complex_error()
-    if kind in "OUST" and array.size:
-        # Text is refused even where it looks like a number: a postcode is not a measurement.
-        for (row, column), value in np.ndenumerate(array):
-            if isinstance(value, str | bytes):
-                raise InputTypeError(
-                    f"Column {column}, row {row} (counting from 0) holds the string {str(value)!r}, not a number. "
-                    "Convert or drop it, or call eigenlens.analyze, which keeps text as labels."
-                )
-    if kind != "O":
-        raise InputTypeError(f"Expected numbers and got an array of {array.dtype}. Convert it to a numeric dtype.")
-    try:
-        return array.astype(float)
-    except TypeError as error:
-        raise InputTypeError(f"Some cells are not numbers ({error}). Convert or drop them.") from None
-
-
-def _text_names(names: list[Any]) -> list[str] | None:
-    texts = [isinstance(name, str) for name in names]
-    if any(texts) and not all(texts):
-        raise InputTypeError(
-            "Some column names are text and some are not. Convert them: X.columns = X.columns.astype(str)."
-        )
-    if not any(texts):
-        return None
-    if len(set(names)) < len(names):
-        repeated = [name for name, count in Counter(names).items() if count > 1]
-        raise EigenlensError(
-            f"These column names are repeated, so columns cannot be matched: {listed(repeated)}. Rename them."
-        )
-    return names
-
-
-def match_columns(names: Sequence[str], expected: Sequence[str]) -> list[int]:
-    """Where each expected column is. The wording is scikit-learn's, which its users search for."""
-    position = {name: index for index, name in enumerate(names)}
-    unseen, absent = sorted(position.keys() - set(expected)), sorted(set(expected) - position.keys())
-    if not unseen and not absent:
-        return [position[name] for name in expected]
-    message = "The feature names should match those that were passed during fit.\n"
-    for title, found in (("unseen at fit time", unseen), ("seen at fit time, yet now missing", absent)):
-        if found:
-            lines = [*found[:5], "..."] if len(found) > 5 else found
-            message += f"Feature names {title}:\n" + "".join(f"- {name}\n" for name in lines)
-    raise EigenlensError(message + "Pass exactly the fitted columns, in any order.")
-
-
-def checked_weights(weights: Any, rows: int, first_row: int = 0, whole: bool = True) -> Array:
-    """Row weights as float64. `whole` says that these are all of the rows, so some weight must be positive."""
-    try:
-        values = np.asarray(weights.detach().cpu() if hasattr(weights, "detach") else weights, dtype=float)
-    except (TypeError, ValueError):
-        raise InputTypeError("sample_weight must hold numbers, one per row.") from None
-    if values.ndim == 0:
-        values = np.full(rows, values)
-    if values.shape != (rows,):
-        raise EigenlensError(f"sample_weight has shape {values.shape}; give one weight per row, shape ({rows},).")
-    if len(bad := np.flatnonzero(~(np.isfinite(values) & (values >= 0)))):
-        raise EigenlensError(
-            f"The weight of row {first_row + bad[0]} (counting from 0) is {values[bad[0]]}. "
-            "Weights count repeats of a row, so give each a finite weight of 0 or more."
-        )
-    if whole and not values.any():
-        raise EigenlensError("All weights are zero, which leaves no rows. Give at least two rows a non-zero weight.")
-    return values

@@ -11,8 +11,9 @@ from ..core import memory
 from ..core.fit import summarize_exactly
 from ..core.moments import Moments
 from ..core.sources.array import ArraySource
-from ..errors import EigenlensError, naming_columns
-from .inputs import Rows, as_rows, match_columns
+from ..errors import EigenlensError, NotFiniteError
+from .checks import match_columns
+from .inputs import Rows, as_rows
 
 
 @dataclass(frozen=True)
@@ -35,7 +36,7 @@ class Summary:
     @staticmethod
     def of(X: Any, sample_weight: Any = None) -> Summary:
         """Summarise anything that `PCA.fit` accepts."""
-        return summarize(as_rows(X, sample_weight))
+        return summarize(as_rows(X, sample_weight, whole=False))
 
     @property
     def n_samples(self) -> float:
@@ -74,5 +75,10 @@ def summarize(rows: Rows, rows_before: int = 0) -> Summary:
         side = min(d, source.n_rows)
         source.block.expect_rows(rows_before + source.n_rows)
     memory.require(40 * d * side, f"An exact summary of {d:,} columns", "Use fit, which can work without one.")
-    with naming_columns(rows.names):
+    try:
         return Summary(summarize_exactly(source), None if rows.names is None else tuple(rows.names))
+    except NotFiniteError as error:
+        place = str(error if rows.names is None else error.named(rows.names)).partition(". ")[0]
+        raise EigenlensError(
+            f"{place}. Drop or fill that row: only `fit`, which sees all rows, can estimate gaps."
+        ) from None

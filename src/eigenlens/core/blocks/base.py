@@ -47,6 +47,7 @@ class Block(ABC):
     """Rows of numbers, with optional weights. Never changes `values`, and copies no more than a tile of it."""
 
     on_host = True
+    takes_gaps = True
     compiled_from = math.inf  # stored numbers in a job; below this, loading a kernel takes longer than it saves
     tile_cells = 2**19  # fits a core's share of the last-level cache
     far_shift = 4.0  # a squared distance from origin to mean, in variances, past which sums are taken again
@@ -283,10 +284,10 @@ class Block(ABC):
 
     def _guess_origin(self) -> Array:
         """Near the mean, from rows spread over the block; exactly the value of a constant column."""
-        sample = np.asarray(self.host(self._sample((self.shape[0] // 24) | 1)), float)
+        sample = np.asarray(self._sample((self.shape[0] // 24) | 1), float)
         return sample[0] + np.add.reduce(sample - sample[0]) / len(sample)
 
-    def _sample(self, step: int) -> Native:
+    def _sample(self, step: int) -> Array:
         return self.values[::step, :]
 
     def _representable(self, origin: Array, dtype: np.dtype[Any]) -> Array:
@@ -354,12 +355,28 @@ class Block(ABC):
     def _host_pieces(self) -> Iterator[tuple[Self, Array]]:
         return ((piece, piece.to_numpy()) for _, piece in self.pieces())
 
-    def require_finite(self) -> None:
-        """Raise at the first gap or infinity. Slow, so called only once a result has shown that there may be one."""
+    def first_bad_cell(self, gaps: bool = True) -> tuple[int, int, float] | None:
+        """The row, column and value of the first infinity or, if asked, gap."""
         for piece, rows in self._host_pieces():
-            if not np.isfinite(rows).all():
-                row, column = np.argwhere(~np.isfinite(rows))[0]
-                raise NotFiniteError(piece.first_row + int(row), int(column), float(rows[row, column]))
+            if len(bad := np.argwhere(~np.isfinite(rows) if gaps else np.isinf(rows))):
+                row, column = map(int, bad[0])
+                return piece.first_row - self.first_row + row, column, float(rows[row, column])
+        return None
+
+    def require_finite(self, gaps: bool = True) -> None:
+        """Slow, so called only once a result has shown that something may be wrong."""
+        if found := self.first_bad_cell(gaps):
+            row, column, value = found
+            raise NotFiniteError(self.first_row + row, column, value, self.takes_gaps)
+
+    def gaps_per_row(self) -> Array | None:
+        """None if there are no gaps."""
+        return None
+
+    def taken(self, rows: Array) -> Self:
+        part = copy(self)
+        part.values, part.weights = self.values[rows, :], None if self.weights is None else self.weights[rows]
+        return part
 
 
 def _added(total: Array | None, part: Array) -> Array:

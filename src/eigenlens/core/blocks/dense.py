@@ -110,8 +110,13 @@ class DenseBlock(Block):
         total, sums = calls.normal_product(values, centre.origin, operand, shift, self.weights)
         return total[:, :k], sums[:k]
 
+    def gaps_per_row(self) -> Array | None:
+        if self.dtype.kind != "f" or not np.isnan(np.min(self.values, initial=0)):
+            return None
+        return np.concatenate([np.isnan(piece.values).sum(axis=1) for _, piece in self.pieces()])
+
     def filled(self, fill: Callable[[Array], Array]) -> Block:
-        if self.dtype.kind != "f" or not any(np.isnan(rows).any() for _, rows in self._host_pieces()):
+        if self.gaps_per_row() is None:
             return self
         values = np.empty(self.shape, self.contract.dtype)
         for span, piece in self.pieces():
@@ -177,6 +182,10 @@ class ColumnBlock(DenseBlock):
         for column, array in enumerate(values.arrays):
             super()._shift_into(out[:, column], array, origin[column : column + 1])
         return out
+
+    def gaps_per_row(self) -> Array | None:
+        with_gaps = [array for array in self.values.arrays if np.isnan(np.min(array, initial=0))]
+        return np.add.reduce([np.isnan(array) for array in with_gaps], dtype=int) if with_gaps else None
 
     def _sample(self, step: int) -> Array:
         return np.column_stack([array[::step].astype(float) for array in self.values.arrays])

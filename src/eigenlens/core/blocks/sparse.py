@@ -14,7 +14,6 @@ from typing import Any, Self
 import numpy as np
 import scipy.sparse as sp
 
-from ...errors import NotFiniteError
 from ..contract import DOUBLE, PRODUCT_ERROR
 from ..kernels import calls
 from ..kernels.loader import kernel
@@ -81,7 +80,7 @@ class Compressed:
         lengths = self.ends - self.starts
         pointers = np.concatenate([[0], np.cumsum(lengths)]).astype(self.starts.dtype)
         if self.by_rows:
-            where = slice(self.starts[0], self.ends[-1])
+            where = slice(self.starts[0], self.ends[-1]) if self.shape[0] else slice(0)
             return sp.csr_array((self.data[where], self.indices[where], pointers), self.shape)
         places = np.repeat(self.starts - pointers[:-1], lengths) + np.arange(pointers[-1])
         return sp.csc_array((self.data[places], self.indices[places] - self.base, pointers), self.shape).tocsr()
@@ -94,6 +93,7 @@ class Compressed:
 class SparseBlock(Block):
     compiled_from = 400_000
     far_shift = 64.0
+    takes_gaps = False
 
     def __init__(self, matrix: Any, weights: Array | None = None, first_row: int = 0) -> None:
         # SciPy notes on the object whether its indices are sorted, so ask a shallow copy.
@@ -131,6 +131,14 @@ class SparseBlock(Block):
     def columns(self, span: slice) -> Self:
         part = super().columns(span)
         part._ranges = {}
+        return part
+
+    def taken(self, rows: Array) -> Self:
+        part = self.rows(slice(0, self.shape[0]))
+        part.values, part.weights = (
+            Compressed.of(self.values.scipy[rows]),
+            None if self.weights is None else self.weights[rows],
+        )
         return part
 
     def _row_ranges(self, step: int) -> list[tuple[slice, Compressed]]:
@@ -234,9 +242,9 @@ class SparseBlock(Block):
                 high = np.maximum(high, tile.max(axis=0).toarray().ravel())
         return low, high
 
-    def require_finite(self) -> None:
+    def first_bad_cell(self, gaps: bool = True) -> tuple[int, int, float] | None:
         for span, tile in self._copies(np.zeros(self.shape[1])):
             if len(bad := np.flatnonzero(~np.isfinite(tile.data))):
                 row = int(np.searchsorted(tile.indptr, bad[0], side="right")) - 1
-                column, value = int(tile.indices[bad[0]]), float(tile.data[bad[0]])
-                raise NotFiniteError(self.first_row + span.start + row, column, value, can_impute=False)
+                return span.start + row, int(tile.indices[bad[0]]), float(tile.data[bad[0]])
+        return None

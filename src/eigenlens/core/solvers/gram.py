@@ -37,7 +37,7 @@ def _row_products(source: ArraySource, problem: Problem, dtype: np.dtype[Any], b
     """Z Z', or B' Z Z' B, added up over blocks of columns."""
     block, centre, roots = source.block, problem.scaling.centre, root_weights(source)
     turn = None if basis is None else block.native((basis * roots).T, dtype)
-    step = 2048 if dtype == SINGLE.dtype else max(2048, block.tile_cells // source.n_rows)
+    step = 2048 if dtype == SINGLE.dtype and block.on_host else max(2048, block.tile_cells // source.n_rows)
 
     def over(part: slice) -> Array:
         total = np.zeros((source.n_rows,) * 2)

@@ -5,7 +5,6 @@ from __future__ import annotations
 import operator
 from collections.abc import Callable, Iterator
 from functools import cached_property, reduce
-
 from typing import Any
 
 import numpy as np

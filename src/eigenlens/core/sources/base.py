@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any, Protocol, Self, TypeVar
 
 import numpy as np
@@ -37,7 +38,7 @@ class Source(ABC):
 
     def apply(self, function: Callable[[Block], Native], width: int, dtype: np.dtype[Any]) -> Native:
         """The results of `function`, each with a row per row and `width` columns, one above the other."""
-        return np.concatenate([block.host(function(block)) for block in self.blocks()])
+        return np.concatenate([block.host(function(block)) for block in self.blocks()], dtype=dtype)
 
     @abstractmethod
     def mapped(self, change: Callable[[Block], Block]) -> Source:
@@ -47,6 +48,10 @@ class Source(ABC):
         """The same rows, each block's weights multiplied by `multipliers(first row, number of rows)`."""
         return self.mapped(lambda block: block.reweighted(multipliers(block.first_row, block.shape[0])))
 
+    def working(self) -> AbstractContextManager[None]:
+        """The context in which this source's blocks must be used."""
+        return nullcontext()
+
     def cached(self) -> Source:
         """The same rows, in a form that is cheap to read many times."""
         return self
@@ -54,7 +59,9 @@ class Source(ABC):
 
 def row_uniforms(rows: Array, seed: int) -> Array:
     """A random number in [0, 1) for each row number: the same however the rows are cut into blocks (SplitMix64)."""
-    state = (rows.astype(np.uint64) + np.uint64((seed << 40) % 2**64 + 1)) * np.uint64(0x9E3779B97F4A7C15)
+    state = (rows.astype(np.uint64) + np.uint64((seed + 1) * 0xD1342543DE82EF95 % 2**64)) * np.uint64(
+        0x9E3779B97F4A7C15
+    )
     state = (state ^ (state >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     state = (state ^ (state >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
     return (state >> np.uint64(11)) * 2.0**-53

@@ -1,0 +1,94 @@
+"""Which rows of a batch are analysed, and the count of those that are not."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import numpy as np
+
+from ..errors import EigenlensError
+from ..io.table import Batch, Table
+from .roles import Roles
+
+Missing = Literal["impute", "drop", "raise"]
+NAMED_ROWS = 20
+
+
+@dataclass(frozen=True)
+class Tally:
+    """What a pass over the table found."""
+
+    rows: int = 0  # analysed
+    dropped: int = 0  # rows with a gap
+    dropped_cells: int = 0  # those gaps
+    empty: int = 0  # rows with no value at all
+    empty_places: tuple[int, ...] = ()
+
+    def __add__(self, other: Tally) -> Tally:
+        return Tally(
+            self.rows + other.rows,
+            self.dropped + other.dropped,
+            self.dropped_cells + other.dropped_cells,
+            self.empty + other.empty,
+            (self.empty_places + other.empty_places)[:NAMED_ROWS],
+        )
+
+
+@dataclass(frozen=True)
+class Cleaner:
+    """Takes the weights off a batch, and the rows that are not to be analysed."""
+
+    table: Table
+    roles: Roles
+    missing: Missing
+    keeps_empty: bool = False  # a new row without values still gets a result, so that results stay in line
+
+    @property
+    def numbers(self) -> list[int]:
+        return self.roles.numbers + ([] if self.roles.weights is None else [self.roles.weights])
+
+    def __call__(self, batch: Batch) -> tuple[Batch, Tally]:
+        (block, labels, places), d = batch, len(self.roles.numbers)
+        weights = None
+        if self.roles.weights is not None:
+            block, weights = block.columns(slice(0, d)), block.columns(slice(d, None)).to_numpy()[:, 0]
+        tally, gaps = Tally(), block.gaps_per_row()
+        if gaps is not None:
+            empty = (gaps == d) & (not self.keeps_empty)
+            if self.missing == "raise":
+                raise self.bad_cell(batch, gaps=True) or AssertionError
+            left_out = empty if self.missing == "impute" else gaps > 0
+            dropped = left_out & ~empty
+            tally = Tally(
+                0,
+                int(dropped.sum()),
+                int(gaps[dropped].sum()),
+                int(empty.sum()),
+                tuple(places[empty][:NAMED_ROWS].tolist()),
+            )
+            if left_out.any():
+                kept = np.flatnonzero(~left_out)
+                block, places, weights = block.taken(kept), places[kept], None if weights is None else weights[kept]
+                labels = labels[kept] if labels.width else labels
+        if weights is not None and len(bad := np.flatnonzero(~(np.isfinite(weights) & (weights >= 0)))):
+            assert self.roles.weights is not None
+            found = "missing" if np.isnan(weights[bad[0]]) else f"{weights[bad[0]]:g}"
+            raise self.table.error(
+                f"the weight in {self.table.where(places[bad[0]], self.roles.weights)} is {found}. "
+                "Weights count repeats of a row, so give each a finite weight of 0 or more."
+            )
+        block.weights = weights
+        return Batch(block, labels, places), replace(tally, rows=len(places))
+
+    def bad_cell(self, batch: Batch, gaps: bool) -> EigenlensError | None:
+        """The error for the batch's first infinity or, if those are refused, gap."""
+        if (found := batch.numbers.columns(slice(0, len(self.roles.numbers))).first_bad_cell(gaps)) is None:
+            return None
+        row, column, value = found
+        where = self.table.where(batch.places[row], self.roles.numbers[column])
+        if not np.isnan(value):
+            return self.table.error(f"{where} is infinite. Correct the cell, or empty it to have it treated as a gap.")
+        if self.missing == "raise":
+            return self.table.error(f"{where} is missing. Fill it in, or pass --missing impute or --missing drop.")
+        return self.table.error(f"{where} is missing, and gaps in a sparse matrix cannot be estimated. Fill it in.")

@@ -1,0 +1,94 @@
+"""A table with its roles settled, as a source of rows for the solvers and as labelled batches for results."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from functools import cached_property, partial
+
+import numpy as np
+import polars as pl
+
+from ..core import memory
+from ..core.blocks.dense import DenseBlock
+from ..core.sources.base import Source
+from ..core.sources.stream import StreamSource
+from ..core.threads import spans
+from ..data.inputs import in_memory
+from ..errors import EigenlensError
+from ..io.table import BATCH_CELLS, Batch, Table
+from .cleaning import Cleaner, Missing, Tally
+from .roles import Roles
+
+HELD_CELLS = 2**22  # a smaller file is read once and kept
+WIDE = 2000  # columns; a wider file is kept if it fits, so that the Gram route is open to it
+
+
+class Dataset:
+    def __init__(
+        self,
+        table: Table,
+        roles: Roles,
+        missing: Missing,
+        device: str | None = None,
+        scheduler: str | None = None,
+        is_new: bool = False,
+    ) -> None:
+        if missing not in ("impute", "drop", "raise"):
+            raise EigenlensError(f"missing={missing!r} must be 'impute', 'drop' or 'raise'.")
+        self.table, self.roles, self.device, self.scheduler = table, roles, device, scheduler
+        self.clean = Cleaner(table, roles, missing, keeps_empty=is_new)
+        self.names = [table.columns[column] for column in roles.numbers]
+        self.tally = Tally()  # of the last whole pass
+        wide = len(self.names) > WIDE and memory.fits(32 * table.cells)
+        self.is_held = scheduler is None and (table.in_memory or table.cells <= HELD_CELLS or wide)
+
+    def _read(self, labels: list[int]) -> Iterator[Batch]:
+        tally = Tally()
+        for raw in self.table.read(self.clean.numbers, labels):
+            batch, found = self.clean(raw)
+            batch.numbers.first_row = tally.rows
+            tally += found
+            if len(batch.places):
+                yield batch
+        self.tally = tally
+        if not tally.rows:
+            raise self.table.error(
+                "every row has a gap, so none is left. Pass --missing impute, or --exclude the emptiest columns."
+            )
+
+    @cached_property
+    def _held(self) -> Batch:
+        first, *others = batches = list(self._read(list(self.roles.labels)))
+        if not others:
+            return first
+        weights = None if first.numbers.weights is None else np.concatenate([b.numbers.weights for b in batches])  # type: ignore[arg-type]
+        values = np.concatenate([batch.numbers.to_numpy() for batch in batches])
+        block = DenseBlock(values.astype(first.numbers.contract.dtype, copy=False), weights)
+        return Batch(block, pl.concat(batch.labels for batch in batches), np.concatenate([b.places for b in batches]))
+
+    @cached_property
+    def source(self) -> Source:
+        if self.is_held:
+            return in_memory(self._held.numbers, self.device)
+        if self.scheduler is not None:
+            from .cluster import FileOnCluster
+
+            return FileOnCluster(self.clean, self.scheduler, partial(setattr, self, "tally"))
+        stream = StreamSource(lambda: (batch.numbers for batch in self._read([])), len(self.names))
+        if self.device is None:
+            return stream
+        from ..core.sources.device import on_device
+
+        return on_device(stream, self.device)
+
+    def batches(self) -> Iterator[Batch]:
+        """The analysed rows with their labels, a bounded number at a time."""
+        for batch in [self._held] if self.is_held else self._read(list(self.roles.labels)):
+            block, n = batch.numbers, len(batch.places)
+            for span in spans(n, max(256, min(2**17, 4 * BATCH_CELLS * n // max(1, block.cells)))):
+                yield batch.taken(span)
+
+    def bad_cell(self, gaps: bool) -> EigenlensError:
+        """Solvers know rows only by position, so the place of a cell that they refused is looked up here."""
+        errors = (self.clean.bad_cell(batch, gaps) for batch in self.table.read(self.clean.numbers, []))
+        return next(filter(None, errors), self.table.error("it changed while it was being read. Try again."))

@@ -1,0 +1,163 @@
+"""Which columns are measurements, and which only name or group the rows."""
+
+from __future__ import annotations
+
+import difflib
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from ..core.types import Array
+from ..errors import listed
+from ..io import cells
+from ..io.table import Kind, Profile, Table
+from ..io.writers import as_text
+
+Use = Literal["name", "group", "number", "date"]
+
+THINGS = frozenset(
+    "case customer item line obs observation participant patient record respondent row run sample serial subject user".split()
+)
+NUMBERING = frozenset("code idx index key no nr num number".split())
+IDENTIFIERS = frozenset("id ids identifier uid uuid zip zipcode postcode".split()) | {f"{thing}id" for thing in THINGS}
+GROUPS = frozenset(
+    "batch category class classes cluster cultivar diagnosis group label labels outcome species target type variety".split()
+)
+REASONS: dict[Kind, str] = {
+    "text": "text", "date": "dates or times", "flag": "true or false", "code": "codes with leading zeros", "empty": "no values",
+}  # fmt: skip
+FEW_VALUES = 20
+
+
+@dataclass(frozen=True)
+class Choice:
+    """What the user said about the columns."""
+
+    columns: Sequence[str] = ()
+    exclude: Sequence[str] = ()
+    labels: Sequence[str] = ()
+    weights: str | None = None
+
+
+class Roles(NamedTuple):
+    numbers: list[int]
+    labels: dict[int, Use]  # carried along with the rows
+    weights: int | None
+    set_aside: dict[str, str]
+
+
+def assign(table: Table, choice: Choice) -> Roles:
+    chosen, excluded, labelled = (positions(table, names) for names in (choice.columns, choice.exclude, choice.labels))
+    weights = positions(table, [] if choice.weights is None else [choice.weights])
+    if twice := [table.columns[column] for column in chosen if column in {*excluded, *labelled, *weights}]:
+        raise table.error(f"{listed(twice)} cannot be both analysed and set aside. Name it once.")
+    profile = settled_profile(table)
+    told = {
+        **dict.fromkeys(labelled, "named as a label"),
+        **dict.fromkeys(excluded, "excluded"),
+        **dict.fromkeys(weights, "the row weights"),
+    }
+    guessed, analysed = guess(table, profile, told.keys()), set(chosen)
+
+    roles = Roles(list(chosen), {}, weights[0] if weights else None, {})
+    for column, name in enumerate(table.columns):
+        reason, use = guessed.get(column, ("not chosen" if chosen else "", "number"))
+        if column in analysed:
+            continue
+        if not reason and column not in told:
+            roles.numbers.append(column)
+            continue
+        roles.set_aside[name] = told.get(column, reason)
+        if column in labelled or (column in guessed and column not in told and profile.kinds[column] != "empty"):
+            roles.labels[column] = use
+    if len(roles.numbers) < 2:
+        aside = "; ".join(f"{name!r}: {reason}" for name, reason in list(roles.set_aside.items())[:6])
+        raise table.error(
+            f"PCA needs at least 2 columns of numbers, and there {'is 1' if roles.numbers else 'are none'}"
+            + (f" (set aside {aside})" if aside else "")
+            + ". Check how the file is read (--separator, --decimal, --transpose), or name columns with --column."
+        )
+    return roles
+
+
+def positions(table: Table, names: Iterable[str]) -> list[int]:
+    index = {name: column for column, name in enumerate(table.columns)}
+    found = []
+    for name in dict.fromkeys(map(str, names)):
+        if name not in index:
+            close = difflib.get_close_matches(name, table.columns[:50_000], n=1)
+            advice = f"Did you mean {close[0]!r}?" if close else f"Choose from {listed(table.columns, 12)}."
+            raise table.error(f"it has no column {name!r}. {advice}")
+        found.append(index[name])
+    return found
+
+
+def settled_profile(table: Table) -> Profile:
+    """The table's profile, after reading on through any column that is empty in the first rows."""
+    profile = table.profile()
+    pending = [column for column, kind in enumerate(profile.kinds) if kind == "empty"]
+    if not pending or len(profile.numbers) * len(table.columns) >= table.cells:
+        return profile
+    for batch in table.read([], pending):
+        for column in pending:
+            values = as_text(batch.labels.get_column(table.columns[column])).drop_nulls()
+            if profile.kinds[column] == "empty" and len(values):
+                (profile.kinds[column],) = cells.kinds(values, cells.EitherMark.of(values, 1))
+        if all(profile.kinds[column] != "empty" for column in pending):
+            break
+    return profile
+
+
+def guess(table: Table, profile: Profile, ignoring: Iterable[int] = ()) -> dict[int, tuple[str, Use]]:
+    """The columns that are not measurements, each with the reason and what it is good for."""
+    found: dict[int, tuple[str, Use]] = {
+        column: (REASONS[kind], "date" if kind == "date" else "group")
+        for column, kind in enumerate(profile.kinds)
+        if kind != "number"
+    }
+    values = profile.numbers
+    if not len(values):
+        return found
+    with np.errstate(invalid="ignore"):
+        whole = ~np.any(values % 1 > 0, axis=0)
+        counts = np.all(np.diff(values, axis=0) == 1, axis=0) & whole
+    counters = []
+    for column in map(int, np.flatnonzero(whole)):
+        if column in found and profile.kinds[column] != "text":
+            continue
+        if table.has_names and (verdict := _by_name(table.columns[column], values[:, column], column in table.unnamed)):
+            found.setdefault(column, verdict)
+        elif column not in found and counts[column] and len(values) >= (3 if column == 0 else 8):
+            counters.append(column)
+    # In a table of two columns, 1, 2, 3, ... is more likely x than a row counter.
+    if len(table.columns) - len({*found, *ignoring, *counters}) >= 2:
+        found |= dict.fromkeys(counters, ("a row counter", "name"))
+    return found
+
+
+def _by_name(name: str, values: Array, is_unnamed: bool) -> tuple[str, Use] | None:
+    """A verdict on a column of whole numbers."""
+    words = [word.lower() for word in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+", name)]
+    known = set(words) & (THINGS | NUMBERING | IDENTIFIERS | GROUPS | {"unnamed", "date", "timestamp"})
+    if not known and not is_unnamed and name != "#":
+        return None
+    present = values[~np.isnan(values)]
+    distinct = len(np.unique(present))
+    unique = distinct >= 0.9 * len(present)
+    if unique and (is_unnamed or name == "#" or words in (["unnamed"], ["index", "level"])):
+        return "row numbers or ids", "name"
+    if words and (
+        {words[0], words[-1]} & IDENTIFIERS or (set(words) <= THINGS | NUMBERING and (unique or set(words) & THINGS))
+    ):
+        return "ids", "name" if unique else "group"
+    if words and words[-1] in ("date", "timestamp") and np.all(present > 1e4):
+        return "dates or times", "date"
+    is_group = words and (words[-1] in GROUPS or (words[0] in GROUPS and set(words[1:]) <= NUMBERING))
+    if is_group and distinct <= (len(present) / 5 if words[-1] in ("class", "label") else 0) + min(
+        FEW_VALUES, len(present) - 1
+    ):
+        return "class labels", "group"
+    return None

@@ -1,0 +1,75 @@
+"""Varimax and promax: turning the kept components so that each variable loads on few of them."""
+
+from __future__ import annotations
+
+from itertools import combinations
+from typing import NamedTuple
+
+import numpy as np
+
+from ..core.model import Model
+from ..core.types import Array
+from ..errors import ConvergenceError, EigenlensError
+from .variables import loadings
+
+MOST_SWEEPS = 5000
+PROMAX_POWER = 4
+
+
+class Rotation(NamedTuple):
+    method: str
+    loadings: Array  # d x k, by falling sum of squares; for promax, the pattern matrix
+    score_map: Array  # k x k: scores times this are the rotated scores, each of unit variance
+    correlations: Array  # between the rotated components
+
+
+def rotate(model: Model, method: str) -> Rotation:
+    """Components without variance are left out."""
+    if method not in ("varimax", "promax"):
+        raise EigenlensError(f"The rotation {method!r} must be 'varimax' or 'promax'.")
+    k = int(np.count_nonzero(model.deviations))
+    start = loadings(model)[:, :k] / model.total
+    turn = _varimax(start)
+    if method == "promax":
+        turn = turn @ _promax(start @ turn)
+    turned = start @ turn
+    order = np.argsort(-(turned**2).sum(axis=0), kind="stable")
+    turn = (turn * np.sign(turned[np.abs(turned).round(12).argmax(axis=0), np.arange(k)]))[:, order]
+    inverse = np.linalg.inv(turn)
+    score_map = np.zeros((model.k, k))
+    score_map[:k] = inverse.T / model.deviations[:k, None]
+    return Rotation(method, start @ turn * model.total, score_map, inverse @ inverse.T)
+
+
+def _varimax(start: Array) -> Array:
+    """Kaiser's method: with rows scaled to unit length, turn each pair of columns by its best angle until none moves."""
+    lengths = np.linalg.norm(start, axis=1)
+    used = lengths > 1e-12 * lengths.max()
+    d, k = np.count_nonzero(used), start.shape[1]
+    columns = np.hstack([(start[used] / lengths[used, None]).T, np.eye(k)])  # the turn so far rides along
+    for _ in range(MOST_SWEEPS):
+        largest_angle = 0.0
+        for first, second in _rounds(k):
+            pairs = columns[first] + 1j * columns[second]
+            squares = pairs[:, :d] ** 2
+            criterion = np.einsum("ij,ij->i", squares, squares) - squares.sum(axis=1) ** 2 / d
+            angles = np.where(np.abs(criterion) > 1e-12 * d / k**2, np.angle(criterion) / 4, 0)
+            pairs *= np.exp(-1j * angles)[:, None]
+            columns[first], columns[second] = pairs.real, pairs.imag
+            largest_angle = max(largest_angle, np.abs(angles).max(initial=0))
+        if largest_angle < 1e-9:
+            return columns[:, d:].T
+    raise ConvergenceError(f"Varimax did not settle in {MOST_SWEEPS:,} sweeps. Keep fewer components.")
+
+
+def _rounds(k: int) -> list[tuple[Array, Array]]:
+    """All pairs of columns, in groups that share none and so can be turned at once."""
+    pairs = np.array(list(combinations(range(k), 2)), int).reshape(-1, 2)
+    return [tuple(pairs[pairs.sum(axis=1) % k == group].T) for group in range(k)]
+
+
+def _promax(varimax: Array) -> Array:
+    """The oblique turn closest to the varimax loadings raised to a power, scaled for scores of unit variance."""
+    varimax = varimax / np.abs(varimax).max()
+    turn = np.linalg.lstsq(varimax, varimax * np.abs(varimax) ** (PROMAX_POWER - 1))[0]
+    return turn * np.linalg.norm(np.linalg.inv(turn), axis=1)

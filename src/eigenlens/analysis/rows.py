@@ -1,0 +1,182 @@
+"""Results with a line for each row, a batch at a time."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from itertools import chain
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from ..core.blocks.base import Block
+from ..core.contract import DOUBLE
+from ..core.model import Model
+from ..core.types import Array
+from ..io.outputs import Outputs
+from ..io.table import Batch
+from ..io.writers import Labelled, as_text, write_rows
+from .study import Scored, Study, component_names
+
+CAUSES = 3  # variables named for each odd row
+
+
+class Results(NamedTuple):
+    batch: Batch  # the rows that `values` describes
+    values: pl.DataFrame
+
+
+def _frame(values: Array, names: list[str]) -> pl.DataFrame:
+    return pl.from_numpy(np.asfortranarray(values), schema=names, orient="row")
+
+
+def _weights(block: Block) -> Array | float:
+    return 1.0 if block.weights is None else block.weights[:, None]
+
+
+def scores(study: Study, score_map: Array | None = None, whiten: bool = False) -> Iterator[Results]:
+    """PC1, PC2, ... and, with the `score_map` of a rotation, RC1, RC2, ..."""
+    for batch, values, _ in study.scored(residuals=False):
+        frame = _frame(
+            values * study.model.whitening.astype(values.dtype) if whiten else values, component_names(study.model.k)
+        )
+        if score_map is not None:
+            frame = frame.hstack(
+                _frame((values @ score_map).astype(values.dtype), component_names(score_map.shape[1], "RC"))
+            )
+        yield Results(batch, frame)
+
+
+def cos2(study: Study) -> Iterator[Results]:
+    """The share of each row's squared distance from the centre that each component shows; 0 at the centre."""
+    for batch, values, q in study.scored():
+        squares = (values / study.model.total) ** 2
+        lengths = (squares.sum(axis=1) + q)[:, None]
+        shares = np.divide(squares, lengths, out=np.zeros_like(squares), where=lengths > 0)
+        yield Results(batch, _frame(shares, component_names(study.model.k)))
+
+
+def contribution_shares(model: Model, scored: Scored) -> Array:
+    return (scored.scores * model.whitening) ** 2 * _weights(scored.batch.numbers) / (model.weight - model.ddof)
+
+
+def contributions(study: Study) -> Iterator[Results]:
+    """Each row's percentage of each component's variance."""
+    for scored in study.scored(residuals=False):
+        yield Results(
+            scored.batch, _frame(100 * contribution_shares(study.model, scored), component_names(study.model.k))
+        )
+
+
+def filled(study: Study) -> Iterator[Results]:
+    for batch in study.dataset.batches():
+        yield Results(batch, _frame(study.model.without_gaps(batch.numbers).to_numpy(), study.names))
+
+
+def t2_and_q(model: Model, scored: Scored) -> tuple[Array, Array]:
+    with np.errstate(over="ignore"):
+        return ((scored.scores * model.whitening) ** 2).sum(axis=1), scored.q * model.total * model.total
+
+
+def _over(values: Array, limit: float | None) -> Array:
+    return values > (np.inf if limit is None else limit)
+
+
+def distances(study: Study, t2_limit: float | None, q_limit: float | None) -> Iterator[Results]:
+    for scored in study.scored():
+        t2, q = t2_and_q(study.model, scored)
+        yield Results(
+            scored.batch, pl.DataFrame({"T2": t2, "Q": q, "over_T2": _over(t2, t2_limit), "over_Q": _over(q, q_limit)})
+        )
+
+
+def variable_contributions(model: Model, block: Block) -> tuple[Array, Array]:
+    """Each variable's part in each row's T² and Q. A row of either sums to that statistic."""
+    rows = model.without_gaps(block).prepared(model.scaling.centre, 1 / model.scaling.scale, DOUBLE.dtype)
+    values = rows @ model.components.T
+    return rows * ((values * model.whitening**2) @ model.components), (rows - values @ model.components) ** 2
+
+
+def _causes(study: Study, block: Block, t2_limit: float | None, q_limit: float | None) -> list[str]:
+    """For each row, the variables that contribute most to whichever statistic is further over its limit."""
+    causes = []
+    for _, piece in block.pieces():
+        for_t2, for_q = variable_contributions(study.model, piece)
+        by_q = for_q.sum(axis=1) / (q_limit or np.inf) > for_t2.sum(axis=1) / (t2_limit or np.inf)
+        parts = np.maximum(np.where(by_q[:, None], for_q, for_t2), 0)
+        parts /= parts.sum(axis=1, keepdims=True)
+        order = np.argsort(-parts, axis=1)[:, :CAUSES]
+        for columns, shares in zip(order.tolist(), np.take_along_axis(parts, order, axis=1).tolist(), strict=True):
+            named = (
+                f"{study.names[j]} ({share:.0%})"
+                for j, share in zip(columns, shares, strict=True)
+                if share >= shares[0] / 5
+            )
+            causes.append(", ".join(named))
+    return causes
+
+
+def causes_at(study: Study, places: Array, t2_limit: float | None, q_limit: float | None) -> dict[int, str]:
+    found: dict[int, str] = {}
+    for batch in study.dataset.batches():
+        which = np.flatnonzero(np.isin(batch.places, places))
+        found |= zip(
+            batch.places[which].tolist(), _causes(study, batch.numbers.taken(which), t2_limit, q_limit), strict=True
+        )
+    return found
+
+
+def odd(study: Study, t2_limit: float | None, q_limit: float | None) -> Iterator[Results]:
+    """The rows over a limit, with the variables responsible."""
+    for batch, values in distances(study, t2_limit, q_limit):
+        which = np.flatnonzero((values["over_T2"] | values["over_Q"]).to_numpy())
+        found = batch.taken(which)
+        causes = pl.Series(_causes(study, found.numbers, t2_limit, q_limit), dtype=pl.String)
+        yield Results(found, values[which].with_columns(variables=causes))
+
+
+def labelled(study: Study, results: Results, with_places: bool) -> Labelled:
+    """Results beside their labels and, if asked, their line or row in the input."""
+    labels, name = results.batch.labels, study.dataset.table.place
+    if with_places:
+        while name in labels.columns:
+            name += "_number"
+        labels = pl.DataFrame([pl.Series(name, results.batch.places), *labels.iter_columns()])
+    return Labelled(labels, results.values)
+
+
+def naming_label(study: Study, labels: pl.DataFrame) -> str | None:
+    """The label that best tells rows apart, if one nearly does."""
+    head, uses = labels.head(1000), dict(zip(labels.columns, study.dataset.roles.labels.values(), strict=True))
+    candidates = [
+        name for name, use in uses.items() if use != "number" and as_text(head[name]).n_unique() > head.height / 2
+    ]
+    return min(candidates, key=lambda name: uses[name] != "group", default=None)
+
+
+def describe(study: Study, batch: Batch, row: int) -> str:
+    place, label = f"{study.dataset.table.place} {batch.places[row]}", naming_label(study, batch.labels)
+    return place if label is None else f"{batch.labels[row, label]} ({place})"
+
+
+def find(study: Study, row: int | str) -> Batch:
+    """One row: by its place in the input, or the first with a label."""
+    for batch in study.dataset.batches():
+        matches = [batch.places == row]
+        if isinstance(row, str):
+            matches = [(as_text(column) == row).fill_null(False).to_numpy() for column in batch.labels.iter_columns()]
+        if np.any(matches):
+            return batch.taken(np.flatnonzero(np.any(matches, axis=0))[:1])
+    table = study.dataset.table
+    raise table.error(f"no analysed row is {row!r}. Give one of its labels as text, or its {table.place} as a number.")
+
+
+def write(study: Study, results: Iterator[Results], path: str | os.PathLike[str], outputs: Outputs) -> None:
+    """Where rows are left out, a first column says which line or row of the input each result is for."""
+    first, dataset = next(results), study.dataset
+    is_first_pass = not dataset.tally.rows  # so it is not yet known whether any will be
+    with_places = bool(
+        dataset.tally.dropped or dataset.tally.empty or (is_first_pass and dataset.clean.missing == "drop")
+    )
+    write_rows((labelled(study, each, with_places) for each in chain([first], results)), path, outputs)

@@ -1,0 +1,166 @@
+"""A fitted model on its own: saving it, loading it, and applying it to new tables."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, cast
+
+from ..core.types import Array
+from ..data.frames import library_of
+from ..data.projection import Projection
+from ..errors import UndefinedError, listed
+from ..io.opening import open_table
+from ..io.outputs import Outputs
+from ..io.table import Reading, Table
+from . import modelfile, rows
+from .cleaning import Missing
+from .dataset import Dataset
+from .limits import Limits, limits
+from .roles import Roles, guess, settled_profile
+from .study import Request, Study
+from .tables import Tables
+
+MOST_CARRIED = 100  # columns of numbers that are not the model's; more than this are surely not labels
+
+
+class SavedModel:
+    """What `load` returns: a model with its column names and limits, and none of the rows that it was fitted on.
+
+    Its methods take a path, a data frame or an array. Columns are matched by name where both sides have names, and
+    other columns come back as labels. Keyword arguments say how to read a file, as in `analyze`.
+    """
+
+    def __init__(self, contents: modelfile.Contents) -> None:
+        self.contents = contents
+
+    @staticmethod
+    def of(projection: Projection) -> SavedModel:
+        model, names, whiten, imputes = projection
+        return SavedModel(
+            modelfile.Contents(model, names, limits(model, 0.95), whiten, "impute" if imputes else "raise")
+        )
+
+    @property
+    def columns(self) -> list[str] | None:
+        """The names of the fitted columns, if they had any."""
+        return None if self.contents.names is None else list(self.contents.names)
+
+    @property
+    def components(self) -> Array:
+        """Of shape (k, d)."""
+        return self.contents.model.components
+
+    @property
+    def eigenvalues(self) -> Array:
+        """The variance along each component."""
+        return self.contents.model.variances
+
+    @property
+    def explained_variance_ratio(self) -> Array:
+        """Each component's share of the total variance."""
+        return self.contents.model.shares[: self.contents.model.k]
+
+    @property
+    def limits(self) -> Limits:
+        """The limits for T² and Q, as they were fixed by the fit."""
+        return self.contents.limits
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the model as an .npz file."""
+        with Outputs() as outputs:
+            self.write(path, outputs)
+
+    def write(self, path: str | os.PathLike[str], outputs: Outputs) -> None:
+        with outputs.file(path) as staged:
+            modelfile.write(self.contents, staged)
+
+    def transform(self, data: Any, **reading: Any) -> Any:
+        """The scores of new rows: a table with their labels for a path or a frame, and an array for an array."""
+        if not (isinstance(data, str | os.PathLike | dict) or library_of(data)):
+            return self._projection.scores(data)
+        study = self.applied_to(data, Reading.of(**reading))
+        return Tables(data).by_row(study, self.scores(study))
+
+    def inverse_transform(self, scores: Any) -> Any:
+        """An array of the rows that have these scores, in the original units."""
+        if library_of(scores):
+            import narwhals as nw
+
+            scores = nw.from_native(scores).select(rows.component_names(self.contents.model.k)).to_native()
+        return self._projection.reconstruct(scores)
+
+    def distances(self, data: Any, **reading: Any) -> Any:
+        """Each new row's T² and Q, and whether they are over the limits for new rows."""
+        study = self.applied_to(data, Reading.of(**reading))
+        return Tables(data).by_row(study, rows.distances(study, self.limits.t2_new, self.limits.q_new))
+
+    def monitor(self, data: Any, **reading: Any) -> Any:
+        """The new rows that are over a limit, with the variables responsible."""
+        study = self.applied_to(data, Reading.of(**reading))
+        return Tables(data).by_row(study, self.odd_rows(study), with_places=True)
+
+    def scores(self, study: Study) -> Iterator[rows.Results]:
+        return rows.scores(study, self.contents.rotation, self.contents.whiten)
+
+    def odd_rows(self, study: Study) -> Iterator[rows.Results]:
+        if self.limits.t2_new is None and self.limits.q_new is None:
+            raise UndefinedError(f"The model has no limits ({self.limits.absent['t2_new']}). Fit it on more rows.")
+        return rows.odd(study, self.limits.t2_new, self.limits.q_new)
+
+    def applied_to(self, data: Any, reading: Reading, missing: Missing | None = None) -> Study:
+        """New rows under this model. Their gaps are treated as the fitted rows' were, unless `missing` says otherwise."""
+        reading, missing = (
+            replace(reading, expected=self.contents.names or ()),
+            missing or cast(Missing, self.contents.missing),
+        )
+        table = open_table(data, reading)
+        return Study(
+            Request(missing=missing, reading=reading),
+            Dataset(table, self._roles(table), missing, is_new=True),
+            self.contents.model,
+        )
+
+    def _roles(self, table: Table) -> Roles:
+        names, d = self.contents.names, self.components.shape[1]
+        profile = settled_profile(table)
+        guessed = guess(table, profile)
+        if names is not None and table.has_names:
+            index = {name: column for column, name in enumerate(table.columns)}
+            if absent := [name for name in names if name not in index]:
+                raise table.error(
+                    f"it lacks {listed(absent)}, which the model needs. It has {listed(table.columns, 12)}. Add or rename columns."
+                )
+            numbers = [index[name] for name in names]
+        else:
+            numbers = [column for column, kind in enumerate(profile.kinds) if kind in ("number", "empty")]
+            numbers = (
+                numbers
+                if len(numbers) == d
+                else [column for column in range(len(table.columns)) if column not in guessed]
+            )
+            if len(numbers) != d:
+                raise table.error(
+                    f"it has {len(numbers)} columns of numbers, and the model has {d}. Without names on both sides, give exactly those columns in order."
+                )
+        others = sorted(set(range(len(table.columns))) - set(numbers))
+        carried = (
+            others if len(others) - len(guessed) <= MOST_CARRIED else [column for column in others if column in guessed]
+        )
+        labels = {column: guessed[column][1] if column in guessed else "number" for column in carried}
+        return Roles(numbers, labels, None, {table.columns[column]: "not in the model" for column in others})
+
+    @property
+    def _projection(self) -> Projection:
+        model, names, _, whiten, missing, _ = self.contents
+        return Projection(model, names, whiten, missing == "impute")
+
+    def __repr__(self) -> str:
+        return "SavedModel({} components of {:,} columns)".format(*self.components.shape)
+
+
+def load(path: str | os.PathLike[str]) -> SavedModel:
+    """Open a model written by `PCA.save`, `Analysis.save` or `eigenlens fit --model`."""
+    return SavedModel(modelfile.read(Path(path).expanduser()))

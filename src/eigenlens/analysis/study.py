@@ -1,0 +1,155 @@
+"""A dataset and its fitted model: what every statistic, plot and report is computed from."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..core import gaps, keep
+from ..core.contract import DOUBLE
+from ..core.driver import fit_source
+from ..core.fit import Settings
+from ..core.keep import Keep, Shape
+from ..core.model import Model
+from ..core.moments import Moments
+from ..core.sources.array import ArraySource
+from ..core.sources.base import Source
+from ..core.types import Array
+from ..data.projection import Projection
+from ..errors import EigenlensError, EmptyColumnsError, NotFiniteError, listed
+from ..io.opening import open_table
+from ..io.table import Batch, Reading
+from .cleaning import Missing
+from .dataset import Dataset
+from .roles import Choice, assign
+
+DEFAULT_SHARE, FEWEST, MOST = 0.95, 2, 50
+WHOLE_SPECTRUM = 1500  # up to this many components, all eigenvalues are found: they cost little and say much
+
+
+@dataclass(frozen=True)
+class Request:
+    """Everything that the user can say about an analysis."""
+
+    n_components: int | float | str | None = None
+    standardize: bool = True
+    ddof: float = 1
+    missing: Missing = "impute"
+    rotate: str | None = None
+    confidence: float = 0.95
+    choice: Choice = field(default_factory=Choice)
+    reading: Reading = field(default_factory=Reading)
+    device: str | None = None
+    scheduler: str | None = None
+
+
+class Scored(NamedTuple):
+    batch: Batch
+    scores: Array
+    q: Array  # the squared residual, as a share of the total variance
+
+
+@dataclass
+class Study:
+    request: Request
+    dataset: Dataset
+    model: Model
+    moments: Moments | None = None  # None if these are not the rows that were fitted
+    gaps_by_column: Array | None = None
+
+    @property
+    def names(self) -> list[str]:
+        return self.dataset.names
+
+    @property
+    def settings(self) -> Settings:
+        scaling = self.model.scaling
+        return Settings(keep.fixed(self.model.k), scaling.center, scaling.standardize, self.model.ddof)
+
+    @cached_property
+    def shape(self) -> Shape:
+        return self.model.shape
+
+    @cached_property
+    def source(self) -> Source:
+        """The rows, with any gaps filled."""
+        return self.dataset.source if self.model.gaps is None else gaps.filled(self.dataset.source, self.model.gaps)
+
+    @property
+    def missing_cells(self) -> int:
+        return self.dataset.tally.dropped_cells + (0 if self.gaps_by_column is None else int(self.gaps_by_column.sum()))
+
+    @property
+    def constant(self) -> list[str]:
+        return [self.names[column] for column in np.flatnonzero(self.model.scaling.deviations == 0)]
+
+    @property
+    def why_this_many(self) -> str:
+        wanted, k, kept = self.request.n_components, self.model.k, self.model.shares[: self.model.k]
+        if isinstance(wanted, str):
+            return f"chosen by the rule {wanted!r}"
+        if isinstance(wanted, float):
+            return f"enough for {100 * wanted:g}% of the variance"
+        if wanted is not None:
+            return "as asked"
+        if k < FEWEST:
+            return "the data has only one direction that varies"
+        if kept[:-1].sum() >= DEFAULT_SHARE - self.shape.rounding:
+            return f"one reaches 95% of the variance, and at least {FEWEST} are kept"
+        if kept.sum() < DEFAULT_SHARE - self.shape.rounding:
+            return f"95% of the variance would take more, and at most {MOST} are kept unless you ask"
+        return "enough for 95% of the variance"
+
+    def scored(self, residuals: bool = True) -> Iterator[Scored]:
+        """The scores of the dataset's rows, a batch at a time."""
+        model, projection = self.model, Projection(self.model, None, imputes=True)
+        with_residuals = projection.on_blocks(lambda block: model.scores_and_residuals(block, DOUBLE.dtype))
+        plain = projection.on_blocks(model.transform)
+        try:
+            for batch in self.dataset.batches():
+                source = ArraySource(batch.numbers)
+                if residuals:
+                    parts = source.stack(with_residuals)
+                    yield Scored(batch, parts[:, :-1] * model.total, parts[:, -1])
+                else:
+                    yield Scored(batch, source.stack(plain), np.empty(0))
+        except NotFiniteError as error:
+            raise self.dataset.bad_cell(error.is_gap) from None
+
+
+def component_names(k: int, prefix: str = "PC") -> list[str]:
+    return [f"{prefix}{number}" for number in range(1, k + 1)]
+
+
+def _by_default(shares: Array, shape: Shape) -> int:
+    k = min(max(keep.reaching(DEFAULT_SHARE, shares, shape), FEWEST), MOST, shape.rank)
+    return k if k > len(shares) else max(1, min(k, int(np.count_nonzero(shares > shape.least_share * shares[0]))))
+
+
+def run(data: Any, request: Request) -> Study:
+    rule = Keep(_by_default, MOST) if request.n_components is None else keep.rule(request.n_components)
+    if rule.expected == 0:
+        raise EigenlensError("An analysis needs at least 1 component. Ask for 1 or more.")
+    if not 0.5 <= request.confidence < 1:
+        raise EigenlensError(f"The confidence {request.confidence} must be at least 0.5 and below 1, such as 0.99.")
+    table = open_table(data, request.reading)
+    dataset = Dataset(table, assign(table, request.choice), request.missing, request.device, request.scheduler)
+    source = dataset.source
+    side = min(source.n_columns, source.n_rows) if isinstance(source, ArraySource) else source.n_columns
+    if side <= WHOLE_SPECTRUM and rule is not keep.CROSS_VALIDATED:
+        rule = rule._replace(needs_all=True)
+    try:
+        settings = Settings(rule, True, bool(request.standardize), request.ddof)
+        model, moments, survey = fit_source(source, settings, impute=True)
+    except NotFiniteError as error:
+        raise dataset.bad_cell(error.is_gap) from None
+    except EmptyColumnsError as error:
+        names = listed([dataset.names[column] for column in error.columns])
+        raise table.error(f"there are no values in {names}. Leave that out with --exclude.") from None
+    except EigenlensError as error:
+        raise (error if str(error).startswith(table.name) else type(error)(f"{table.name}: {error}")) from None
+    return Study(request, dataset, model, moments, None if survey is None else survey.cells)

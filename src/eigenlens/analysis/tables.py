@@ -1,0 +1,51 @@
+"""Results as frames in the library that the caller's data came in; Polars for paths and arrays."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from ..core.types import Array
+from ..data.frames import library_of
+from . import rows
+from .study import Study, component_names
+
+
+class Tables:
+    def __init__(self, data: Any) -> None:
+        self.library = library_of(data) or "polars"
+        self.original = data if self.library == "pandas" else None
+
+    def of(self, columns: Mapping[str, Any] | pl.DataFrame) -> Any:
+        frame = columns if isinstance(columns, pl.DataFrame) else pl.DataFrame(dict(columns))
+        if self.library == "polars":
+            return frame
+        if self.library == "pyarrow":
+            return frame.to_arrow(compat_level=pl.CompatLevel.oldest())
+        import narwhals as nw
+
+        arrays = {column.name: column.to_numpy(writable=True) for column in frame.iter_columns()}
+        return nw.from_dict(arrays, backend=self.library).to_native()  # type: ignore[arg-type]
+
+    def matrix(self, keys: Mapping[str, Any], values: Array, names: list[str] | None = None) -> Any:
+        """`keys` name the rows of `values`, whose columns are components unless `names` says otherwise."""
+        names = component_names(values.shape[1]) if names is None else names
+        labels = pl.DataFrame(dict(keys), schema=dict.fromkeys(keys, pl.String) if not len(values) else None)
+        return self.of(rows.Labelled(labels, pl.DataFrame(dict(zip(names, values.T, strict=True)))).joined())
+
+    def by_row(self, study: Study, results: Iterable[rows.Results], with_places: bool = False) -> Any:
+        """Where rows were left out, a column of their places shows which remain. pandas keeps its index for that."""
+        batches, tally = list(results), study.dataset.tally
+        if self.original is None or study.request.reading.transpose:
+            with_places = with_places or bool(tally.dropped or tally.empty)
+            return self.of(pl.concat(rows.labelled(study, each, with_places).joined() for each in batches))
+        positions = [column for column in study.dataset.roles.labels if column < self.original.shape[1]]
+        kept = self.original.iloc[np.concatenate([each.batch.places for each in batches]), positions]
+        values = self.of(pl.concat(each.values for each in batches)).set_axis(kept.index)
+        kept = kept.rename(columns=lambda name: f"{name}_label" if name in values.columns else name)
+        import pandas as pd
+
+        return pd.concat([kept, values], axis=1)

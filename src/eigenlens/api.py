@@ -1,0 +1,423 @@
+"""`analyze`, and the `Analysis` that it returns."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from .analysis import rows, suggest, uncertainty, variables
+from .analysis.cleaning import Missing
+from .analysis.findings import Findings
+from .analysis.limits import Limits
+from .analysis.roles import Choice
+from .analysis.rotation import rotate
+from .analysis.saved import SavedModel
+from .analysis.study import Request, component_names, run
+from .analysis.tables import Tables
+from .core import crossval
+from .core.types import Array
+from .errors import EigenlensError, UndefinedError
+from .io.outputs import Outputs
+from .io.table import Reading
+from .report import summary
+from .report.text import Text
+
+if TYPE_CHECKING:
+    from .report.plots import Plots
+
+Path = str | os.PathLike[str]
+
+
+def analyze(
+    data: Any,
+    n_components: int | float | str | None = None,
+    *,
+    standardize: bool = True,
+    columns: Iterable[str] | str = (),
+    exclude: Iterable[str] | str = (),
+    labels: Iterable[str] | str = (),
+    weights: str | None = None,
+    missing: Missing = "impute",
+    rotate: str | None = None,
+    confidence: float = 0.95,
+    ddof: float = 1,
+    device: str | None = None,
+    scheduler: str | None = None,
+    **reading: Any,
+) -> Analysis:
+    """Find the principal components of a table, as a textbook would.
+
+    Parameters
+    ----------
+    data
+        A path, a data frame, an array or a sparse matrix, with one row per observation.
+    n_components
+        A count, a fraction of the variance, or one of "kaiser", "broken-stick", "parallel", "mle", "gavish-donoho" and
+        "cv". By default, enough for 95%: at least 2 and at most 50.
+    standardize
+        Give every column the same weight, whatever its units.
+    columns, exclude, labels
+        Names of columns to analyse (and no others), to leave out, and to carry along as labels. By default text, dates,
+        ids and class labels are carried along, and all other columns are analysed.
+    weights
+        The name of a column that counts repeats of each row.
+    missing
+        Estimate gaps, drop the rows that have any, or refuse them.
+    rotate
+        "varimax" or "promax". The rotated scores are then added to `scores` and to the saved model.
+    confidence
+        Of the limits for T² and Q.
+    ddof
+        Variances divide by n - ddof. FactoMineR uses 0.
+    device, scheduler
+        A PyTorch device to stream the rows through, or the address of a Dask scheduler whose workers see the file.
+    **reading
+        Overrides for reading a file: `separator`, `decimal`, `encoding`, `header`, `skip`, `sheet`, `gap_markers`,
+        `transpose`.
+
+    Examples
+    --------
+    >>> result = analyze("example:iris")
+    >>> result.eigenvalues.round(4)
+    array([2.9185, 0.914 ])
+    >>> result.set_aside
+    {'Species': 'text'}
+    """
+    choice = Choice(_names(columns), _names(exclude), _names(labels), weights)
+    request = Request(
+        n_components, standardize, ddof, missing, rotate, confidence, choice, Reading.of(**reading), device, scheduler
+    )
+    findings = Findings(run(data, request))
+    _ = findings.rotation  # a wrong name fails here, not at first use
+    return Analysis(findings, Tables(data))
+
+
+def _names(names: Iterable[str] | str | None) -> tuple[str, ...]:
+    return (names,) if isinstance(names, str) else () if names is None else tuple(names)
+
+
+class Rotated(NamedTuple):
+    """Tables for rotated components RC1, RC2, ..."""
+
+    loadings: Any
+    scores: Any
+    correlations: Any
+
+
+class Bootstrap(NamedTuple):
+    """Tables of estimates, each with the `low` and `high` end of its interval."""
+
+    eigenvalues: Any
+    loadings: Any
+
+
+class Analysis:
+    """The result of `analyze`. Print it for a summary.
+
+    Tables are computed when first asked for, and come in the frame library of the data (Polars for a path or an array).
+    Those about rows read the data again, so it must not change in the meantime.
+    """
+
+    def __init__(self, findings: Findings, tables: Tables) -> None:
+        self._findings, self._study, self._model, self._tables = findings, findings.study, findings.model, tables
+
+    # What was analysed
+
+    @property
+    def n_rows(self) -> int:
+        """How many rows were analysed."""
+        return self._model.count
+
+    @property
+    def columns(self) -> list[str]:
+        """The names of the analysed columns."""
+        return list(self._study.names)
+
+    @property
+    def set_aside(self) -> dict[str, str]:
+        """Each other column, and why it was not analysed."""
+        return dict(self._study.dataset.roles.set_aside)
+
+    @property
+    def constant_columns(self) -> list[str]:
+        """Analysed columns that do not vary, and so have no weight."""
+        return self._study.constant
+
+    @property
+    def missing_cells(self) -> int:
+        """How many gaps were estimated, or were in the rows dropped."""
+        return self._study.missing_cells
+
+    @cached_property
+    def filled(self) -> Any:
+        """The labels and the analysed columns, with each gap estimated."""
+        return self._tables.by_row(self._study, rows.filled(self._study))
+
+    @cached_property
+    def covariance_matrix(self) -> Any:
+        """Of the analysed columns, in their own units."""
+        return self._by_variable(variables.covariance_matrix(self._study), self.columns)
+
+    @cached_property
+    def correlation_matrix(self) -> Any:
+        """Of the analysed columns."""
+        return self._by_variable(variables.correlation_matrix(self._study), self.columns)
+
+    @property
+    def adequacy(self) -> variables.Adequacy | None:
+        """KMO and Bartlett's test; None where they are undefined (see `absent`)."""
+        return None if isinstance(self._findings.adequacy, str) else self._findings.adequacy
+
+    @property
+    def absent(self) -> dict[str, str]:
+        """Each statistic that is undefined for this data, and why."""
+        others = {f"supplementary.{name}": why for name, why in self._findings.supplementary.absent.items()}
+        return self.to_dict()["absent"] | others
+
+    # How many components
+
+    @property
+    def n_components(self) -> int:
+        """How many components are kept."""
+        return self._model.k
+
+    @property
+    def eigenvalues(self) -> Array:
+        """The variance along each kept component."""
+        return self._model.variances
+
+    @property
+    def explained_variance_ratio(self) -> Array:
+        """Each kept component's share of the total variance."""
+        return self._model.shares[: self._model.k].copy()
+
+    @cached_property
+    def variance(self) -> Any:
+        """Every known eigenvalue, its share, and the root mean square error of a cell rebuilt from that many components."""
+        model, shares = self._model, self._model.shares
+        left = np.append(np.cumsum(shares[:0:-1])[::-1], 0) + (
+            0 if model.knows_all_shares else max(0, 1 - shares.sum())
+        )
+        error = model.total * np.sqrt(left * (1 - model.ddof / model.weight) / len(self.columns))
+        return self._tables.of({
+            "component": component_names(len(shares)), "eigenvalue": shares * model.total * model.total, "share": shares,
+            "cumulative": np.cumsum(shares), "reconstruction_error": error,
+        })  # fmt: skip
+
+    @property
+    def suggested(self) -> dict[str, int]:
+        """How many components each quick rule would keep."""
+        return dict(self._findings.suggestions[0])
+
+    def suggest(self, rule: str) -> int:
+        """How many components one rule would keep, however long that takes to find."""
+        return suggest.at_any_cost(self._study, rule)
+
+    @cached_property
+    def cross_validation(self) -> Any:
+        """The squared error in predicting held-out cells with k components, relative to predicting the mean."""
+        errors = crossval.prediction_errors(self._study.source, self._study.settings)
+        return self._tables.of({"k": np.arange(len(errors)), "error": errors})
+
+    # What the components mean
+
+    @cached_property
+    def components(self) -> Any:
+        """The weights that make each score from the prepared variables. Each column has unit length."""
+        return self._by_variable(self._model.components.T)
+
+    @cached_property
+    def loadings(self) -> Any:
+        """`components` times their standard deviations. For standardised data, these equal `correlations`."""
+        return self._by_variable(variables.loadings(self._model))
+
+    @cached_property
+    def correlations(self) -> Any:
+        """Between each variable and each component."""
+        return self._by_variable(variables.correlations(self._model))
+
+    @cached_property
+    def cos2(self) -> Any:
+        """The share of each variable's variance that each component shows."""
+        return self._by_variable(variables.correlations(self._model) ** 2)
+
+    @cached_property
+    def contributions(self) -> Any:
+        """Each variable's percentage of each component."""
+        return self._by_variable(variables.contributions(self._model))
+
+    @cached_property
+    def communalities(self) -> Any:
+        """The share of each variable's variance that the kept components show together."""
+        return self._by_variable((variables.correlations(self._model) ** 2).sum(axis=1, keepdims=True), ["communality"])
+
+    @property
+    def formulas(self) -> list[str]:
+        """Each component as a sum of its largest terms. z(x) is x standardised."""
+        return [variables.formula(self._model, self._study.names, component) for component in range(self._model.k)]
+
+    def rotated(self, method: str = "varimax") -> Rotated:
+        """The kept components turned by "varimax" or "promax". Rotated scores have unit variance."""
+        rotation, study = rotate(self._model, method), self._study
+        names = component_names(rotation.loadings.shape[1], "RC")
+        scores = (rows.Results(batch, values[names]) for batch, values in rows.scores(study, rotation.score_map))
+        between = self._tables.matrix({"component": names}, rotation.correlations, names)
+        return Rotated(self._by_variable(rotation.loadings, names), self._tables.by_row(study, scores), between)
+
+    @cached_property
+    def supplementary_variables(self) -> Any:
+        """The correlation of each numeric label with each component."""
+        found = self._findings.supplementary.correlations
+        return self._tables.matrix({"variable": list(found)}, np.reshape(list(found.values()), (-1, self._model.k)))
+
+    def categories(self, statistic: str = "centroids") -> Any:
+        """For each category of each grouping label: its "centroids", "cos2" or "v_tests" on the components."""
+        if statistic not in ("centroids", "cos2", "v_tests"):
+            raise EigenlensError(f"statistic={statistic!r} must be 'centroids', 'cos2' or 'v_tests'.")
+        found = self._findings.supplementary.categories
+        keys = {
+            "label": [label for label, each in found.items() for _ in each.names],
+            "category": [name for each in found.values() for name in each.names],
+        }
+        values = [np.empty((0, self._model.k)), *(getattr(each, statistic) for each in found.values())]
+        return self._tables.matrix(keys, np.concatenate(values))
+
+    @cached_property
+    def eta_squared(self) -> Any:
+        """The share of each component's variance that lies between the categories of each grouping label."""
+        found = self._findings.supplementary.categories
+        values = np.reshape([each.eta_squared for each in found.values()], (-1, self._model.k))
+        return self._tables.matrix({"label": list(found)}, values)
+
+    # How sure
+
+    @property
+    def cautions(self) -> list[str]:
+        """Reasons to doubt a component: near ties, and single rows or columns that decide one."""
+        return self._findings.cautions()
+
+    def bootstrap(self, draws: int = 500, level: float = 0.95, seed: int = 0) -> Bootstrap:
+        """Intervals for the eigenvalues and the loadings, from refits on resampled rows."""
+        (low, high), loadings = uncertainty.bootstrap(self._study, draws, level, seed)
+        names, d = component_names(self._model.k), len(self.columns)
+        return Bootstrap(
+            self._tables.of({"component": names, "eigenvalue": self.eigenvalues, "low": low, "high": high}),
+            self._tables.of({
+                "component": np.repeat(names, d), "variable": self.columns * len(names),
+                "loading": variables.loadings(self._model).T.ravel(), "low": loadings[0].T.ravel(), "high": loadings[1].T.ravel(),
+            }),
+        )  # fmt: skip
+
+    # The rows
+
+    @cached_property
+    def scores(self) -> Any:
+        """Each row's labels and its coordinates PC1, PC2, ..."""
+        rotation = self._findings.rotation
+        return self._tables.by_row(self._study, rows.scores(self._study, rotation.score_map if rotation else None))
+
+    def row_cos2(self, data: Any = None, **reading: Any) -> Any:
+        """The share of each row's squared distance from the centre that each component shows; of new rows, if given."""
+        if data is None:
+            return self._tables.by_row(self._study, rows.cos2(self._study))
+        study = self.model.applied_to(data, Reading.of(**reading))
+        return Tables(data).by_row(study, rows.cos2(study))
+
+    @cached_property
+    def row_contributions(self) -> Any:
+        """Each row's percentage of each component's variance."""
+        return self._tables.by_row(self._study, rows.contributions(self._study))
+
+    @property
+    def limits(self) -> Limits:
+        """For T² and Q, of fitted and of new rows."""
+        return self._findings.limits
+
+    @cached_property
+    def distances(self) -> Any:
+        """Each row's T² and Q, and whether they are over their limits."""
+        return self._tables.by_row(self._study, rows.distances(self._study, self.limits.t2, self.limits.q))
+
+    @cached_property
+    def odd_rows(self) -> Any:
+        """The rows over a limit, with the variables responsible."""
+        if self.limits.t2 is None and self.limits.q is None:
+            raise UndefinedError(f"There are no limits: {self.limits.absent['t2']}. Keep fewer components.")
+        return self._tables.by_row(self._study, rows.odd(self._study, self.limits.t2, self.limits.q), with_places=True)
+
+    def distance_contributions(self, row: int | str, data: Any = None, **reading: Any) -> Any:
+        """Each variable's part in one row's T² and Q. `row` is a label, or the line or row that `odd_rows` shows."""
+        study = self._study if data is None else self.model.applied_to(data, Reading.of(**reading))
+        parts = rows.variable_contributions(self._model, rows.find(study, row).numbers)
+        return self._by_variable(np.concatenate(parts).T, ["T2", "Q"])
+
+    # New rows, and outputs
+
+    @property
+    def model(self) -> SavedModel:
+        """The fit without its rows, as `load` would return it."""
+        return self._findings.saved
+
+    def transform(self, data: Any, **reading: Any) -> Any:
+        """The scores of new (supplementary) rows."""
+        return self.model.transform(data, **reading)
+
+    def monitor(self, data: Any, **reading: Any) -> Any:
+        """The new rows that are over a limit, with the variables responsible."""
+        return self.model.monitor(data, **reading)
+
+    def save(self, path: Path) -> None:
+        """Write the model as an .npz file for `load`."""
+        with self._outputs() as outputs:
+            self.model.write(path, outputs)
+
+    def write_scores(self, path: Path) -> None:
+        """Stream the scores to a .csv, .tsv, .parquet, .xlsx or .npy file."""
+        with self._outputs() as outputs:
+            self._findings.write_scores(path, outputs)
+
+    def to_dict(self) -> dict[str, Any]:
+        """What `eigenlens fit --json` prints."""
+        return self._findings.to_dict()
+
+    @cached_property
+    def plot(self) -> Plots:
+        """Matplotlib plots, such as `plot.scree()` and `plot.biplot()`."""
+        from .report.plots import Plots
+
+        return Plots(self._findings)
+
+    def report(self, path: Path) -> None:
+        """Write one HTML file, which works offline, with the findings, plots and tables."""
+        from .report.page import write_report
+
+        with self._outputs() as outputs:
+            write_report(self.plot, path, outputs)
+
+    def explain(self) -> Text:
+        """The method step by step, with this table's own numbers."""
+        from .report.steps import explain
+
+        return explain(self._study)
+
+    def summary(self) -> Text:
+        """What `eigenlens fit` prints."""
+        return summary.summarize(self._findings)
+
+    def __repr__(self) -> str:
+        return str(self.summary())
+
+    def _repr_html_(self) -> str:
+        from .report.page import notebook_view
+
+        return notebook_view(self._findings)
+
+    def _by_variable(self, values: Array, names: list[str] | None = None) -> Any:
+        return self._tables.matrix({"variable": self.columns}, values, names)
+
+    def _outputs(self) -> Outputs:
+        return Outputs(self._study.dataset.table.paths)

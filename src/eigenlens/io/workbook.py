@@ -1,0 +1,65 @@
+"""Worksheets of xlsx, xls and ods workbooks."""
+
+from __future__ import annotations
+
+import datetime
+import re
+from pathlib import Path
+from typing import Any
+
+from ..errors import EigenlensError, listed
+from .grid import GridTable
+from .layout import Row
+from .table import Reading
+
+DECIMAL_COMMA = re.compile(r"\s*-?[\d.]+,(\d\d?|\d{4,})\s*")
+
+
+def read_workbook(path: Path, name: str, options: Reading) -> GridTable:
+    from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
+
+    try:
+        with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as book:
+            sheets = [sheet for sheet in book.sheets_metadata if sheet.typ == SheetTypeEnum.WorkSheet]
+            names = [sheet.name for sheet in sheets]
+            shown = [sheet.name for sheet in sheets if sheet.visible == SheetVisibleEnum.Visible]
+            titles = (shown or names or [""]) if options.sheet is None else [_chosen(names, options.sheet, name)]
+            candidates = map(book.get_sheet_by_name, titles)
+            sheet = next(filter(_has_numbers, candidates), None) or book.get_sheet_by_name(
+                titles[0]
+            )  # past a cover page
+            title, values, top = sheet.name, sheet.to_python(), (sheet.start or (0, 0))[0] + 1
+    except (CalamineError, OSError) as error:
+        raise EigenlensError(
+            f"{name}: the workbook cannot be read ({error}). Save it again, with no password."
+        ) from None
+
+    # Numbers join the cells that were typed as text, so they are written with the same decimal mark.
+    typed_commas = any(isinstance(cell, str) and DECIMAL_COMMA.fullmatch(cell) for row in values[:1000] for cell in row)
+    decimal = options.decimal or ("," if typed_commas else ".")
+    rows = [Row(top + index, [_text(cell, decimal) for cell in row]) for index, row in enumerate(values)]
+    table = GridTable(name, rows, options, "row")
+    if any(isinstance(cell, float) and cell % 1 for row in values[:1000] for cell in row):
+        table.decimal = decimal
+    table.notes = [f"sheet {title!r}" + (f" of {len(names)}" if len(names) > 1 else ""), *table.notes]
+    return table
+
+
+def _has_numbers(sheet: Any) -> bool:
+    return sum(sum(isinstance(cell, float) for cell in row) > 1 for row in sheet.to_python(nrows=200)) > 1
+
+
+def _chosen(names: list[str], wanted: str | int, name: str) -> str:
+    if wanted in names:
+        return str(wanted)
+    if str(wanted).isdecimal() and 1 <= int(wanted) <= len(names):
+        return names[int(wanted) - 1]
+    raise EigenlensError(
+        f"{name}: it has no sheet {wanted!r}. Choose from {listed(names)}, by name or by number from 1."
+    )
+
+
+def _text(cell: Any, decimal: str) -> str:
+    if isinstance(cell, float):
+        return repr(cell).removesuffix(".0").replace(".", decimal)
+    return cell.isoformat() if isinstance(cell, datetime.date | datetime.time) else str(cell)

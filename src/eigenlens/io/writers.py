@@ -1,0 +1,148 @@
+"""Writing batches of rows as CSV, Parquet, xlsx or .npy, with memory for only one batch."""
+
+from __future__ import annotations
+
+import gzip
+import os
+import sys
+from collections.abc import Callable, Iterable
+from contextlib import ExitStack
+from pathlib import Path
+from typing import IO, Any, NamedTuple
+
+import numpy as np
+import polars as pl
+
+from ..errors import EigenlensError
+from .outputs import Outputs
+
+SHEET_ROWS, SHEET_COLUMNS = 1_048_576, 16_384
+SUFFIXES = (".csv", ".tsv", ".txt", ".csv.gz", ".tsv.gz", ".parquet", ".xlsx", ".npy")
+
+
+class Labelled(NamedTuple):
+    labels: pl.DataFrame
+    values: pl.DataFrame
+
+    def joined(self) -> pl.DataFrame:
+        """Labels first, renamed if one has the name of a result."""
+        taken = set(self.values.columns)
+        labels = []
+        for column in self.labels.iter_columns():
+            name = column.name
+            while name in taken or (name != column.name and name in self.labels.columns):
+                name += "_label"
+            labels.append(column.alias(name))
+        return pl.DataFrame([*labels, *self.values.iter_columns()])
+
+
+def suffix_of(path: str | os.PathLike[str]) -> str:
+    name = os.fspath(path)
+    for suffix in SUFFIXES:
+        if name == "-" or name.lower().endswith(suffix):
+            return suffix
+    raise EigenlensError(
+        f"{name}: the name does not say which format to write. End it in one of {', '.join(SUFFIXES)}."
+    )
+
+
+def write_rows(batches: Iterable[Labelled], path: str | os.PathLike[str], outputs: Outputs) -> None:
+    """The path - means CSV on standard output."""
+    suffix, frames = suffix_of(path), (batch.joined() for batch in batches)
+    if os.fspath(path) == "-":
+        for index, frame in enumerate(frames):
+            _append_text(frame, sys.stdout.buffer, ",", index == 0)
+        return
+    with outputs.file(path) as staged:
+        if suffix == ".npy":
+            _write_npy(batches, staged, lambda: outputs.file(Path(path).with_suffix(".labels.csv")))
+        elif suffix == ".parquet":
+            _write_parquet(frames, staged)
+        elif suffix == ".xlsx":
+            _write_sheet(frames, staged, os.fspath(path))
+        else:
+            with gzip.open(staged, "wb", 4) if suffix.endswith(".gz") else staged.open("wb") as file:
+                for index, frame in enumerate(frames):
+                    _append_text(frame, file, "," if "csv" in suffix else "\t", index == 0)
+
+
+def _inert(text: pl.Series) -> pl.Series:
+    """With an apostrophe before whatever a spreadsheet would run as a formula."""
+    is_formula = text.str.contains(r"(?s)^\s*[-=+@].") & text.cast(pl.Float64, strict=False).is_null()
+    return ("'" + text).zip_with(is_formula.fill_null(False), text).alias(text.name) if is_formula.any() else text
+
+
+def as_text(column: pl.Series) -> pl.Series:
+    if column.dtype.is_nested() or column.dtype in (pl.Object, pl.Binary, pl.Duration):
+        return pl.Series(column.name, [None if value is None else str(value) for value in column.to_list()], pl.String)
+    return column.cast(pl.String)
+
+
+def _append_text(frame: pl.DataFrame, file: IO[bytes] | gzip.GzipFile, separator: str, with_header: bool) -> None:
+    safe = pl.DataFrame(
+        [column if column.dtype.is_numeric() else _inert(as_text(column)) for column in frame.iter_columns()]
+    )
+    if with_header:
+        header = pl.DataFrame([_inert(pl.Series(frame.columns)).to_list()], orient="row")
+        file.write(header.write_csv(separator=separator, include_header=False).encode())
+    file.write(safe.write_csv(separator=separator, include_header=False).encode())
+
+
+def _write_parquet(frames: Iterable[pl.DataFrame], staged: Path) -> None:
+    parts = []
+    try:
+        for frame in frames:
+            parts.append(staged.with_name(f"part{len(parts)}"))
+            frame.write_ipc(parts[-1])
+        pl.scan_ipc(parts, glob=False, hive_partitioning=False).sink_parquet(staged)
+    except pl.exceptions.PolarsError as error:
+        raise OSError(str(error).partition("\n")[0]) from None
+
+
+def _write_npy(batches: Iterable[Labelled], staged: Path, beside: Callable[[], Any]) -> None:
+    rows, labels = 0, None
+    with ExitStack() as stack:
+        file = stack.enter_context(staged.open("wb"))
+        file.seek(128)  # the header has this length for any matrix, and is written once the rows are counted
+        for batch in batches:
+            values = batch.values.to_numpy(order="c")
+            file.write(values.tobytes())
+            if batch.labels.width:
+                labels = labels or stack.enter_context(stack.enter_context(beside()).open("wb"))
+                _append_text(batch.labels, labels, ",", not labels.tell())
+            rows += len(values)
+        file.seek(0)
+        header = {"descr": values.dtype.str, "fortran_order": False, "shape": (rows, values.shape[1])}
+        np.lib.format.write_array_header_1_0(file, header)
+
+
+def _write_sheet(frames: Iterable[pl.DataFrame], staged: Path, name: str) -> None:
+    import xlsxwriter
+
+    options = {"constant_memory": True, "tmpdir": staged.parent, "nan_inf_to_errors": True}
+    book = xlsxwriter.Workbook(staged, options)
+    sheet, row = book.add_worksheet("eigenlens"), 1
+    for frame in frames:
+        if row + frame.height > SHEET_ROWS or frame.width > SHEET_COLUMNS:
+            raise EigenlensError(
+                f"{name}: a sheet holds {SHEET_ROWS:,} rows of {SHEET_COLUMNS:,} cells, which is too few. Use .csv or .parquet."
+            )
+        # A sheet's numbers have 15 digits, so longer ids stay text.
+        numeric = [
+            c.dtype.is_float() or (c.dtype.is_integer() and not (c.abs() >= 10**15).any()) for c in frame.iter_columns()
+        ]
+        columns = [
+            column if is_number else as_text(column)
+            for column, is_number in zip(frame.iter_columns(), numeric, strict=True)
+        ]
+        for position, title in enumerate(frame.columns if row == 1 else ()):
+            sheet.write_string(0, position, title)
+        for values in pl.DataFrame(columns).iter_rows():
+            for position, value in enumerate(values):
+                if value is not None:
+                    (sheet.write_number if numeric[position] else sheet.write_string)(row, position, value)
+            row += 1
+    try:
+        book.close()
+    except xlsxwriter.exceptions.FileCreateError as error:
+        raise error.args[0] from None

@@ -1,0 +1,1 @@
+"""Showing an analysis to people: the summary, plots, the HTML report and the step-by-step explanation."""

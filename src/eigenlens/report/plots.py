@@ -1,0 +1,301 @@
+"""The plots of an analysis, and of a fitted `PCA`."""
+
+from __future__ import annotations
+
+import io
+import os
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import matplotlib
+import numpy as np
+from matplotlib.figure import Figure
+
+from ..analysis import rows, variables
+from ..analysis.findings import Findings
+from ..analysis.saved import SavedModel
+from ..core.types import Array
+from ..data.projection import Projection
+from ..errors import EigenlensError
+from ..io.outputs import Outputs
+from ..io.table import Reading, unique_names
+from . import drawing
+from .drawing import INK, PALETTE, RED, axis_title, plain
+from .variable_plots import LISTED, NAMED, VariablePlots, wavelengths
+from .view import FEW_GROUPS, Colouring, View
+
+NAMED_ROWS = 60  # up to this many, every row is named if it has a name
+
+
+class Picture(NamedTuple):
+    name: str
+    caption: str
+    draw: Callable[..., Any]
+    three_d: bool = False
+
+    def rendered(self, kind: str, live_text: bool = False) -> bytes:
+        """With `live_text`, an SVG leaves its letters to the viewer's fonts."""
+        figure, buffer = Figure(drawing.SIZE, layout="constrained"), io.BytesIO()
+        with (
+            warnings.catch_warnings(),
+            matplotlib.rc_context({"svg.fonttype": "none" if live_text else "path", "pdf.fonttype": 42}),
+        ):
+            if live_text:
+                warnings.filterwarnings("ignore", "Glyph .* missing from font")
+            self.draw(ax=figure.add_subplot(projection="3d" if self.three_d else None))
+            figure.savefig(buffer, format=kind, dpi=130 if live_text else 180)
+        return buffer.getvalue()
+
+
+class Plots(VariablePlots):
+    """Each method draws on `ax`, or on a new figure, and returns the axes. Components are counted from 1.
+
+    `color` is the name of a column, a value for each row, or False. By default it is the first label with a few groups.
+    """
+
+    def __init__(self, findings: Findings, color: str | None = None) -> None:
+        super().__init__(findings.model, findings.study.names)
+        self.findings, self.color = findings, color
+
+    @cached_property
+    def view(self) -> View:
+        return View.of(self.findings.study)
+
+    def scores(
+        self,
+        components: Sequence[int] | None = None,
+        *,
+        color: Any = None,
+        ellipses: bool = True,
+        names: bool | None = None,
+        ax: Any = None,
+    ) -> Any:
+        """The rows on one, two or three components. `names` labels them; by default, only if they are few."""
+        which = drawing.chosen(self._model, components, 2, 3)
+        ax, coordinates, colouring = self._rows(ax, which, color, faint=False)
+        if len(which) == 2 and ellipses and colouring and colouring.groups and len(colouring.groups) <= FEW_GROUPS:
+            drawing.ellipses(ax, coordinates, colouring)
+        drawing.finish(ax, self._title("Scores"))
+        if len(which) < 3:
+            self._name_rows(ax, coordinates, colouring, names)
+        return drawing.finish(ax, self._title("Scores"))
+
+    def scores3d(self, components: Sequence[int] = (1, 2, 3), *, color: Any = None, ax: Any = None) -> Any:
+        """`scores` on three components."""
+        return self.scores(components, color=color, ax=ax)
+
+    def biplot(
+        self, components: Sequence[int] | None = None, *, color: Any = None, top: int = NAMED, ax: Any = None
+    ) -> Any:
+        """The rows, with an arrow for each of the `top` best shown variables. Arrows are loadings, scaled to fit."""
+        which = drawing.chosen(self._model, components, 2, 2)
+        ax, coordinates, _ = self._rows(ax, which, color, faint=True)
+        tips = variables.loadings(self._model)[:, which]
+        if len(which) == 1:  # rows are at their positions, so the arrows are spread out beside them
+            named = self._strongest(tips, top)
+            heights = np.linspace(0.9, 0.1, len(named)) * coordinates[:, 1].max()
+            tips = np.column_stack(
+                [tips[named, 0] * np.abs(coordinates[:, 0]).max() / np.abs(tips).max() * 0.7, heights]
+            )
+            ax.hlines(heights, 0, tips[:, 0], color=INK, linewidth=1.2)
+        else:
+            named = self._best_shown(tips, top)
+            reach = np.quantile(np.linalg.norm(coordinates, axis=1), 0.98)
+            tips = tips[named] * 0.85 * reach / np.linalg.norm(tips, axis=1).max()
+            drawing.arrows(ax, tips, INK)
+        drawing.finish(ax, self._title("Biplot"))
+        backing = {"boxstyle": "round,pad=0.1", "facecolor": "white", "alpha": 0.7, "linewidth": 0}
+        drawing.Labeller(ax).add(tips, [self._names[j] for j in named], outward=True, bbox=backing)
+        return drawing.finish(ax, self._title("Biplot"))
+
+    def distances(self, *, color: Any = None, ax: Any = None) -> Any:
+        """Each row's T² against its Q, with their limits. The oddest rows are named."""
+        ax, view, limits = drawing.axes(ax), self.view, self.findings.limits
+        t2_limit, q_limit = (limits.t2, limits.q) if self.findings.fitted_rows else (limits.t2_new, limits.q_new)
+        has_q = self._model.k < self._model.shape.rank and view.q.max() > 1e-20 * self._model.total**2
+        coordinates = np.column_stack([view.t2, view.q if has_q else view.places])
+        drawing.points(ax, coordinates, self._colouring(color))
+        excess = np.zeros(len(coordinates))
+        for values, limit, line in ((view.t2, t2_limit, ax.axvline), (view.q, q_limit, ax.axhline)):
+            if limit:
+                line(limit, color=RED, linestyle="--", linewidth=1)
+                excess = np.maximum(excess, values / limit)
+        ax.set_xlabel(f"T²: distance within the {self._model.k} kept component{'s' * (self._model.k > 1)}")
+        ax.set_ylabel(
+            "Q: squared distance from them"
+            if has_q
+            else f"{self.findings.study.dataset.table.place.capitalize()} (nothing is left over for Q)"
+        )
+        ax.margins(0.08)
+        title = self._title("Odd rows") + (
+            f" (dashed: {100 * limits.confidence:g}% limits)" if t2_limit or q_limit else ""
+        )
+        drawing.finish(ax, title)
+        oddest = np.argsort(-excess)[: min(10, np.count_nonzero(excess > 1))]
+        drawing.Labeller(ax).add(coordinates[oddest], view.names(oddest))
+        return drawing.finish(ax, title)
+
+    def contributions(self, row: int | str | None = None, *, top: int = LISTED, ax: Any = None) -> Any:
+        """Each variable's share of one row's T² and Q. `row` is a label or a place; by default, the oddest row."""
+        ax, study = drawing.axes(ax), self.findings.study
+        if row is None:
+            view, limits = self.view, self.findings.limits
+            row = int(view.places[np.argmax(np.maximum(view.t2 / (limits.t2 or 1), view.q / (limits.q or np.inf)))])
+        batch = rows.find(study, row)
+        parts = np.concatenate(rows.variable_contributions(self._model, batch.numbers)).T
+        parts = parts[:, : 1 + (self._model.k < self._model.shape.rank)]
+        totals = parts.sum(axis=0)
+        shares = 100 * np.divide(parts, totals, out=np.zeros_like(parts), where=totals > 0)
+        shown = np.argsort(-np.abs(shares).max(axis=1), kind="stable")[:top]
+        titles = [f"{name} = {total:.3g}" for name, total in zip(("T²", "Q"), totals, strict=False)]
+        drawing.bars(ax, [self._names[j] for j in shown], shares[shown], titles)
+        ax.set_xlabel("Share of the row's distance (%)")
+        return drawing.finish(ax, f"What makes {plain(rows.describe(study, batch, 0), 36)} odd")
+
+    def cloud(self, *, color: Any = None, ax: Any = None) -> Any:
+        """The rows of a table of two or three columns, with each principal axis drawn two standard deviations long."""
+        model, d = self._model, len(self._names)
+        if d > 3:
+            raise EigenlensError(
+                f"The cloud shows 2 or 3 columns, and {d:,} were analysed. Analyse fewer, or plot the scores."
+            )
+        ax, values = drawing.axes(ax, d == 3), self.view.values(slice(0, d))
+        drawing.points(ax, values, self._colouring(color), faint=True)
+        (matrix, mean), scale = model.inverse_map(whiten=True), model.scaling.scale
+        for j, step in enumerate(2 * matrix):
+            ax.plot(*np.array([mean - step, mean + step]).T, color=(RED, INK, PALETTE[2])[j], linewidth=2.2, zorder=5)
+            ax.text(
+                *(mean + step),
+                f" {axis_title(model, j)}",
+                color=(RED, INK, PALETTE[2])[j],
+                fontsize=9,
+                fontweight="bold",
+                zorder=6,
+            )
+        ax.set(**dict(zip(("xlabel", "ylabel", "zlabel"), map(plain, self._names), strict=False)))
+        # On this scale the axes look as they are: at right angles.
+        if d == 2:
+            ax.set_aspect(scale[0] / scale[1], adjustable="datalim")
+        else:
+            ax.set_box_aspect(np.ptp([ax.get_xlim(), ax.get_ylim(), ax.get_zlim()], axis=1) / scale, zoom=0.85)
+        return drawing.finish(ax, self._title("The rows and their principal axes"))
+
+    def save(self, folder: str | os.PathLike[str], format: str = "png") -> None:
+        """Write every plot that suits the data into a folder, as "png", "svg" or "pdf"."""
+        with Outputs(self.findings.study.dataset.table.paths) as outputs:
+            self.write(folder, format, outputs)
+
+    def write(self, folder: str | os.PathLike[str], kind: str, outputs: Outputs) -> None:
+        if kind not in ("png", "svg", "pdf"):
+            raise EigenlensError(f"The format {kind!r} must be png, svg or pdf.")
+        target = outputs.folder(folder)
+        for picture in self.pictures():
+            with outputs.file(target / f"{picture.name}.{kind}") as staged:
+                staged.write_bytes(picture.rendered(kind))
+
+    def pictures(self) -> Iterator[Picture]:
+        k, d = self._model.k, len(self._names)
+        yield Picture(
+            "scree",
+            "Bars are each component's share of the variance, and the curve adds them up. Dashed lines show where rules of thumb would stop.",
+            self.scree,
+        )
+        yield Picture("scores", "Each mark is a row. Rows that lie close together have similar values.", self.scores)
+        if wavelengths(self._names):
+            yield Picture(
+                "curves", "Peaks show the parts of the spectrum that each component responds to.", self.curves
+            )
+        elif k > 1:
+            yield Picture(
+                "biplot",
+                "A row far along an arrow has a high value of that variable. Arrows that point the same way are correlated.",
+                self.biplot,
+            )
+            yield Picture(
+                "circle",
+                "The closer an arrow comes to the circle, the better these two components show its variable.",
+                self.circle,
+            )
+        yield Picture("loadings", "Long bars mark the variables that make up each component.", self.loadings)
+        yield Picture("heatmap", "Red and blue variables pull a component in opposite directions.", self.heatmap)
+        yield Picture(
+            "distances",
+            "Rows to the right are extreme along the usual patterns. Rows at the top break those patterns.",
+            self.distances,
+        )
+        yield Picture("contributions", "The variables behind the oddest row.", self.contributions)
+        if k > 2:
+            yield Picture("scores3d", "The rows on the first three components.", self.scores3d, three_d=True)
+        if d <= 3:
+            yield Picture(
+                "cloud", "The original columns, with the components drawn through them.", self.cloud, three_d=d == 3
+            )
+
+    def _colouring(self, color: Any) -> Colouring | None:
+        return self.view.colouring(self.color if color is None else color)
+
+    def _title(self, title: str) -> str:
+        shown, total = len(self.view.index), self.view.total
+        return title if total <= drawing.DENSE_FROM else f"{title}, {total:,} rows" + " (sampled)" * (shown < total)
+
+    def _rows(self, ax: Any, which: list[int], color: Any, faint: bool) -> tuple[Any, Array, Colouring | None]:
+        """Draw the scores. A single component is drawn against each row's place in the table."""
+        ax, view, colouring = drawing.axes(ax, len(which) == 3), self.view, self._colouring(color)
+        coordinates, titles = view.scores[:, which], [axis_title(self._model, j) for j in which]
+        if len(which) == 1:
+            coordinates = np.column_stack([coordinates, view.places])
+            titles.append(self.findings.study.dataset.table.place.capitalize())
+        drawing.points(ax, coordinates, colouring, faint)
+        ax.set(**dict(zip(("xlabel", "ylabel", "zlabel"), titles, strict=False)))
+        if len(which) == 3:
+            ax.set_box_aspect(None, zoom=0.88)
+        else:
+            ax.margins(0.08)
+        if len(which) == 2:
+            drawing.crosshairs(ax)
+            sizes = self._model.deviations[which]
+            if sizes.max() < 4 * sizes.min():  # true distances, unless that would flatten the picture
+                ax.set_aspect("equal", adjustable="datalim")
+        return ax, coordinates, colouring
+
+    def _name_rows(self, ax: Any, coordinates: Array, colouring: Colouring | None, names: bool | None) -> None:
+        view = self.view
+        if colouring and colouring.groups and len(colouring.groups) > FEW_GROUPS:  # too many for a legend
+            sizes = np.bincount(colouring.values)
+            centres = (
+                np.column_stack([np.bincount(colouring.values, column) for column in coordinates.T]) / sizes[:, None]
+            )
+            order = np.argsort(-np.linalg.norm(centres, axis=1))[:40]
+            backing = {"boxstyle": "round,pad=0.1", "facecolor": "white", "alpha": 0.75, "linewidth": 0}
+            drawing.Labeller(ax).add(centres[order], [colouring.groups[g] for g in order], bbox=backing)
+        elif names or (names is None and view.total <= NAMED_ROWS and rows.naming_label(view.study, view.labels)):
+            order = np.argsort(-view.t2)[:200]
+            drawing.Labeller(ax).add(coordinates[order], view.names(order))
+
+
+def _of_new_rows(name: str) -> Callable[..., Any]:
+    def draw(self: ModelPlots, X: Any, *args: Any, **options: Any) -> Any:
+        study = SavedModel.of(self._projection).applied_to(X, Reading())
+        return getattr(Plots(Findings(study, fitted_rows=False)), name)(*args, **options)
+
+    draw.__name__, draw.__doc__ = name, f"As `Plots.{name}`, for the rows `X`."
+    return draw
+
+
+class ModelPlots(VariablePlots):
+    """The plots of a fitted `PCA`. It keeps no rows, so plots of rows take them as their first argument."""
+
+    def __init__(self, projection: Projection) -> None:
+        super().__init__(
+            projection.model, projection.names or unique_names([""] * projection.model.components.shape[1])
+        )
+        self._projection = projection
+
+    scores = _of_new_rows("scores")
+    scores3d = _of_new_rows("scores3d")
+    biplot = _of_new_rows("biplot")
+    distances = _of_new_rows("distances")
+    contributions = _of_new_rows("contributions")
+    cloud = _of_new_rows("cloud")

@@ -1,0 +1,125 @@
+"""The report's findings and methods, in plain sentences."""
+
+from __future__ import annotations
+
+import shlex
+from collections.abc import Iterator
+from dataclasses import asdict
+from pathlib import Path
+
+import numpy as np
+
+from .. import __version__
+from ..analysis import variables
+from ..analysis.findings import Findings
+from ..analysis.study import Request, Study
+from .text import counted, names, shortened
+
+FLAGS = {"n_components": "-k", "columns": "--column", "labels": "--label", "gap_markers": "--na"}
+
+
+def _and(items: list[str]) -> str:
+    return " and ".join(filter(None, [", ".join(items[:-1]), items[-1]]))
+
+
+def meaning(study: Study, component: int) -> str:
+    model, weights = study.model, study.model.components[component]
+    leaders = variables.strongest(weights, 6)
+    up, down = ([shortened(study.names[j]) for j in leaders if sign * weights[j] > 0] for sign in (1, -1))
+    what = f"contrasts {_and(up)} with {_and(down)}" if down else f"rises with {_and(up)}"
+    if not down and len(weights) > 6 and np.mean(weights > 0) > 0.9:
+        what = f"rises with nearly every variable, most of all {_and(up[:3])}"
+    spread = 1 / np.sum(weights.astype(float) ** 4)
+    broad = f" About {spread:,.0f} variables share in it." if spread > 20 else ""
+    return f"PC{component + 1} ({model.shares[component]:.1%} of the variance) {what}.{broad}"
+
+
+def main_findings(findings: Findings, odd: tuple[int, str] | None = None) -> Iterator[str]:
+    """`odd` is how many rows are over a limit, and the name of the oddest."""
+    study, model = findings.study, findings.model
+    two = f" The first two alone hold {model.shares[:2].sum():.1%}." if model.k > 2 else ""
+    yield (
+        f"{counted(model.k, 'component')} hold{'s' * (model.k == 1)} {model.shares[: model.k].sum():.1%} of the variance "
+        f"in {counted(len(study.names), 'variable')}, measured on {counted(model.count, 'row')}.{two}"
+    )
+    yield from (meaning(study, component) for component in range(min(3, int(np.count_nonzero(model.deviations)))))
+    if odd is None:
+        return
+    for label, categories in list(findings.supplementary.categories.items())[:3]:
+        best = int(np.argmax(categories.eta_squared * model.shares[: model.k]))
+        if categories.eta_squared[best] > 0.15 + 2 * len(categories.names) / model.weight:
+            low, high = (
+                shortened(categories.names[pick(categories.centroids[:, best])]) for pick in (np.argmin, np.argmax)
+            )
+            yield f"{shortened(label)} accounts for {categories.eta_squared[best]:.0%} of the variation along PC{best + 1}, from {low} (lowest) to {high} (highest)."
+    for label, values in list(findings.supplementary.correlations.items())[:3]:
+        if abs(values[best := int(np.abs(values).argmax())]) > 0.5:
+            yield f"{shortened(label)}, which was not analysed, has a correlation of {values[best]:+.2f} with PC{best + 1}."
+    limits, (count, oddest) = findings.limits, odd
+    if tests := sum(limit is not None for limit in (limits.t2, limits.q)):
+        chance = model.count * (1 - limits.confidence**tests)
+        yield (
+            f"{counted(count, 'row')} {'lies' if count == 1 else 'lie'} outside the {100 * limits.confidence:g}% limits, "
+            f"where about {chance:,.0f} would by chance."
+            + (f" The oddest is {shortened(oddest, 60)}." if count else "")
+        )
+
+
+def methods(findings: Findings) -> str:
+    study, model, tally = findings.study, findings.model, findings.study.dataset.tally
+    prepared = "centred and scaled to unit variance" if model.scaling.standardize else "centred, and not scaled"
+    parts = [
+        f"Principal component analysis of {counted(model.count, 'row')} and {counted(len(study.names), 'variable')} "
+        f"was carried out with eigenlens {__version__}. Variables were {prepared}, with the divisor n - {model.ddof:g}."
+    ]
+    if study.request.choice.weights:
+        parts.append(f"Rows were weighted by {names([study.request.choice.weights])}, as counts.")
+    if model.gaps:
+        parts.append(
+            f"The {counted(study.missing_cells, 'missing value')} were estimated by expectation-maximisation under regularised probabilistic PCA."
+        )
+    if tally.dropped or tally.empty:
+        parts.append(f"{counted(tally.dropped + tally.empty, 'incomplete row')} were left out.")
+    parts.append(
+        f"The number of components kept was {model.k} ({study.why_this_many}). Each has its largest weight positive."
+    )
+    if findings.rotation:
+        parts.append(f"They were rotated by {findings.rotation.method}, with Kaiser normalisation.")
+    if findings.limits.t2:
+        parts.append("Limits for Hotelling's T² follow its beta distribution for normal data.")
+    if findings.limits.q:
+        parts.append("Those for Q are a saddlepoint quantile of the residual variances.")
+    return " ".join(parts)
+
+
+def _settings(request: Request) -> dict[str, object]:
+    values = asdict(request)
+    values |= values.pop("choice") | values.pop("reading")
+    return {name: value for name, value in values.items() if name not in ("expected", "scheduler", "device")}
+
+
+def reproduction(study: Study) -> str:
+    """The command, or for data in memory the Python call, that repeats the analysis. It names no folders."""
+    table, defaults = study.dataset.table, _settings(Request())
+    changed = {name: value for name, value in _settings(study.request).items() if value != defaults[name]}
+    is_file = bool(table.paths) or table.name == "standard input"
+    if not is_file or "ddof" in changed:
+        arguments = [
+            repr(title(study)) if is_file else "data",
+            *(f"{name}={value!r}" for name, value in changed.items()),
+        ]
+        return f"eigenlens.analyze({', '.join(arguments)})"
+    words = ["eigenlens", "fit", title(study) if table.paths else "-"]
+    for name, value in changed.items():
+        flag = FLAGS.get(name, f"--{name}")
+        if isinstance(value, bool):
+            words.append(flag if value else f"--no-{name}")
+        else:
+            for each in value if isinstance(value, tuple) else [value]:
+                words += [flag, "tab" if each == "\t" else str(each)]
+    return shlex.join(words)
+
+
+def title(study: Study) -> str:
+    """A report is passed on, so it shows the file's name without the folders above it."""
+    return Path(study.dataset.table.name).name or study.dataset.table.name

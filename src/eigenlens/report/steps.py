@@ -1,0 +1,172 @@
+"""The method step by step, with the numbers of a real fit."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from ..analysis import rows
+from ..analysis.study import Study, component_names
+from ..analysis.variables import correlation_matrix
+from ..core.contract import DOUBLE
+from ..core.types import Array
+from . import summary
+from .text import Text, counted, number, paragraph, shortened, table
+
+SHOWN_COLUMNS, SHOWN_ROWS, SHOWN_COMPONENTS = 6, 3, 4
+
+
+def explain(study: Study) -> Text:
+    steps = _Steps(study)
+    parts = [
+        paragraph(f"{study.dataset.table.name}, step by step: {summary.headline(study)}. {steps.abridged}".strip())
+    ]
+    for position, step in enumerate(
+        (
+            steps.means,
+            steps.preparing,
+            steps.covariance,
+            steps.eigenvectors,
+            steps.ranking,
+            steps.projecting,
+            steps.rebuilding,
+        ),
+        1,
+    ):
+        title, *body = step()
+        parts += [f"{position}. {title}", *body]
+    return Text("\n\n".join(parts))
+
+
+def _say(text: str) -> str:
+    return paragraph(text, "  ", "  ")
+
+
+class _Steps:
+    def __init__(self, study: Study) -> None:
+        self.study, self.model, self.scaling = study, study.model, study.model.scaling
+        self.d = len(study.names)
+        self.divisor = f"n - {self.model.ddof:g} = {self.model.weight - self.model.ddof:,.10g}"
+        self.abridged = (
+            f"Tables show the first {SHOWN_COLUMNS} columns; sums run over all." if self.d > SHOWN_COLUMNS else ""
+        )
+        self.first = next(study.dataset.batches())
+        self.block = self.model.without_gaps(self.first.numbers.rows(slice(0, min(SHOWN_ROWS, len(self.first.places)))))
+        self.row_names = [shortened(rows.describe(study, self.first, row), 24) for row in range(self.block.shape[0])]
+        self.prepared = self.block.prepared(self.scaling.centre, 1 / self.scaling.scale, DOUBLE.dtype)
+        self.scores = self.model.transform(self.block)[0].astype(float)
+        self.shown = range(min(self.model.k, SHOWN_COMPONENTS))
+
+    def grid(self, titles: Sequence[str], values: Sequence[Array] | Array) -> str:
+        more = ["…"] * (self.d > SHOWN_COLUMNS)
+        header = ["", *(shortened(name, 13) for name in self.study.names[:SHOWN_COLUMNS]), *more]
+        lines = ([title, *map(number, line[:SHOWN_COLUMNS]), *more] for title, line in zip(titles, values, strict=True))
+        return table([header, *lines], "<>")
+
+    def means(self) -> list[str]:
+        gaps = " Gaps are first estimated from the rest of their rows." if self.model.gaps else ""
+        return [
+            "Find each column's mean and standard deviation",
+            _say(
+                f"The standard deviation is the root of the squared distances from the mean, summed and divided by {self.divisor}.{gaps}"
+            ),
+            self.grid(
+                [*self.row_names, "mean", "standard deviation"],
+                [*self.block.to_numpy(), self.scaling.mean, self.scaling.deviations],
+            ),
+        ]
+
+    def preparing(self) -> list[str]:
+        value, mean, scale = self.block.to_numpy()[0, 0], self.scaling.mean[0], self.scaling.scale[0]
+        if self.scaling.standardize:
+            title, working = "Standardise", f"({number(value)} - {number(mean)}) / {number(scale)}"
+            why = "Subtract the mean and divide by the standard deviation, so that no column counts for more because of its units."
+        else:
+            title, working = "Centre", f"{number(value)} - {number(mean)}"
+            why = "Subtract the mean. The columns keep their units, so one with larger numbers counts for more."
+        return [
+            title,
+            _say(f"{why} The first cell becomes {working} = {number(self.prepared[0, 0])}. Call the result Z."),
+            self.grid(self.row_names, self.prepared),
+        ]
+
+    def _covariance_times(self, vectors: Array) -> Array:
+        """C times vectors, from the cross products if the fit formed them and otherwise from the rows."""
+        spreads, moments = (self.model.spreads * self.model.total)[:, None], self.study.moments
+        if moments is not None and moments.has_products:
+            return spreads * (correlation_matrix(self.study) @ (spreads * vectors))
+        factors, centre = (self.scaling.active / self.scaling.scale)[:, None], self.scaling.centre
+        scaled = vectors * factors
+        product = self.study.source.reduce(lambda block: block.normal_product(centre, scaled, DOUBLE.dtype))
+        return product * factors / (self.model.weight - self.model.ddof)
+
+    def covariance(self) -> list[str]:
+        shown = min(self.d, SHOWN_COLUMNS)
+        meaning = (
+            "As the columns are standardised, these are their correlations."
+            if self.scaling.standardize
+            else "The diagonal holds their variances."
+        )
+        return [
+            "Form the covariance matrix",
+            _say(
+                f"C = Z'Z divided by {self.divisor}. Each entry says how two columns move together. {meaning} The diagonal adds up to the total variance, {number(self.model.total * self.model.total)}."
+            ),
+            self.grid(
+                [shortened(name, 24) for name in self.study.names[:shown]],
+                self._covariance_times(np.eye(self.d, shown)).T,
+            ),
+        ]
+
+    def eigenvectors(self) -> list[str]:
+        axes, values = self.model.components[: len(self.shown)].astype(float), self.model.variances
+        product = self._covariance_times(axes[:1].T)[:, 0]
+        difference = np.abs(product - values[0] * axes[0]).max()
+        exact = self.model.gaps is None or (self.study.moments is not None and self.study.moments.has_products)
+        cause = "which is rounding" if exact else "since the fit also allows for the spread of the estimated cells"
+        return [
+            "Find the eigenvectors of C",
+            _say(
+                "An eigenvector u is a direction that C only stretches: Cu = λu. Its eigenvalue λ is the variance of the rows along u. These are the components; each has length 1, and they are at right angles."
+            ),
+            self.grid([f"u{j + 1} (λ = {number(values[j])})" for j in self.shown], axes),
+            _say(f"Check the first. The two sides differ by at most {difference:.1e}, {cause}."),
+            self.grid(["C u1", "λ1 u1"], [product, values[0] * axes[0]]),
+        ]
+
+    def ranking(self) -> list[str]:
+        lines = [row[:4] for row in summary.variance_rows(self.study)]
+        return [
+            "Rank the components, and keep the first few",
+            _say(
+                f"A component's share is its eigenvalue over the total variance: {lines[0][1]} / {number(self.model.total * self.model.total)} = {lines[0][2]} for the first. {summary.kept(self.study)}"
+            ),
+            table([("", "Eigenvalue", "Share", "Cumulative"), *lines], "<>"),
+        ]
+
+    def projecting(self) -> list[str]:
+        weights, row = self.model.components[0], self.prepared[0]
+        terms = " + ".join(
+            f"({number(z)} × {number(u)})" for z, u in zip(row[:4], weights[:4], strict=True)
+        ) + " + …" * (self.d > 4)
+        return [
+            "Project a row",
+            _say(
+                f"A score multiplies each value of the prepared row by the component's weight, and adds up. For {self.row_names[0]}:"
+            ),
+            _say(f"PC1 = {terms} = {number(self.scores[0])}"),
+            table([component_names(len(self.shown)), [number(self.scores[j]) for j in self.shown]], ">"),
+        ]
+
+    def rebuilding(self) -> list[str]:
+        matrix, mean = self.model.inverse_map()
+        original, rebuilt = self.block.to_numpy()[0], self.scores @ matrix + mean
+        undo = "multiply by the standard deviations and add the means" if self.scaling.standardize else "add the means"
+        return [
+            "Rebuild it",
+            _say(
+                f"Add up each score times its component, then {undo}. With {counted(self.model.k, 'component')}, what is lost over all rows is the {self.model.left_over:.2%} of the variance that was not kept."
+            ),
+            self.grid(["original", "rebuilt", "difference"], [original, rebuilt, original - rebuilt]),
+        ]

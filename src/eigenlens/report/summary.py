@@ -1,0 +1,130 @@
+"""The summary that `eigenlens fit` prints, and the sentences that the report shares with it."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+
+import numpy as np
+
+from ..analysis import variables
+from ..analysis.findings import Findings
+from ..analysis.study import Study
+from ..core.types import Array
+from .text import Text, bar, counted, names, number, paragraph, shortened, table
+
+SHOWN_COMPONENTS, DESCRIBED_COMPONENTS, NAMED_VARIABLES = 12, 6, 5
+RULES = {
+    "95%": "95% of variance", "kaiser": "Kaiser", "broken-stick": "broken stick", "parallel": "parallel analysis",
+    "mle": "Minka's MLE", "gavish-donoho": "Gavish-Donoho",
+}  # fmt: skip
+
+
+def headline(study: Study) -> str:
+    model = study.model
+    prepared = "standardised" if model.scaling.standardize else "centred but not standardised"
+    weighted = "" if study.dataset.roles.weights is None else f" (total weight {model.weight:,.6g})"
+    return f"{counted(model.count, 'row')}{weighted} and {counted(len(study.names), 'column')}, {prepared}"
+
+
+def provenance(study: Study) -> list[tuple[str, str]]:
+    """What was read, analysed, set aside and estimated."""
+    dataset, lines = study.dataset, []
+    if dataset.table.notes:
+        lines.append(("Read as", "; ".join(dataset.table.notes)))
+    lines.append(("Analysed", names(study.names, 12)))
+    by_reason = defaultdict(list)
+    for name, reason in dataset.roles.set_aside.items():
+        by_reason[reason].append(name)
+    if by_reason:
+        lines.append(("Set aside", "; ".join(f"{names(group)} ({reason})" for reason, group in by_reason.items())))
+    if study.constant:
+        lines.append(("Constant", f"{names(study.constant)} (no weight in any component)"))
+    if (gaps := study.gaps_by_column) is not None:
+        worst = [f"{shortened(study.names[j])} {gaps[j]:,}" for j in np.argsort(-gaps, kind="stable")[:4] if gaps[j]]
+        share, more = gaps.mean() / study.model.count, ", …" * bool(np.count_nonzero(gaps) > 4)
+        estimated = f"{counted(gaps.sum(), 'missing cell')} ({'under 0.1%' if share < 0.001 else f'{share:.1%}'})"
+        lines.append(("Gaps", f"{estimated} estimated from the rest of each row: {', '.join(worst)}{more}"))
+    return lines + left_out(study)
+
+
+def left_out(study: Study) -> list[tuple[str, str]]:
+    tally, lines = study.dataset.tally, []
+    if tally.dropped:
+        lines.append(
+            ("Dropped", f"{counted(tally.dropped, 'row')} with {counted(tally.dropped_cells, 'missing cell')}")
+        )
+    if tally.empty:
+        places = ", ".join(map(str, tally.empty_places[:8])) + ", …" * (tally.empty > 8)
+        lines.append(
+            ("Left out", f"{counted(tally.empty, 'row')} with no values ({study.dataset.table.place} {places})")
+        )
+    return lines
+
+
+def kept(study: Study) -> str:
+    model = study.model
+    return f"{counted(model.k, 'component')} kept, with {model.shares[: model.k].sum():.2%} of the variance ({study.why_this_many})."
+
+
+def suggestions(findings: Findings) -> str:
+    return ", ".join(f"{RULES[rule]} {k}" for rule, k in findings.suggestions[0].items())
+
+
+def strongest(study: Study, weights: Array) -> str:
+    return ", ".join(
+        f"{shortened(study.names[j])} {weights[j]:+.2f}" for j in variables.strongest(weights, NAMED_VARIABLES)
+    )
+
+
+def variance_rows(study: Study) -> list[tuple[str, str, str, str, float]]:
+    """The kept components and a few more: name, eigenvalue, share, cumulative share, and the share as a number."""
+    model = study.model
+    shown = min(len(model.shares), model.k + 3, SHOWN_COMPONENTS)
+    cumulative = np.cumsum(model.shares)
+    return [
+        (
+            f"PC{j + 1}",
+            number(float(model.shares[j]) * model.total * model.total),
+            f"{model.shares[j]:.2%}",
+            f"{cumulative[j]:.2%}",
+            model.shares[j],
+        )
+        for j in [*range(shown), *([model.k - 1] if model.k > shown else [])]
+    ]
+
+
+def _listing(title: str, prefix: str, columns: Array, study: Study) -> str:
+    lines = [
+        paragraph(strongest(study, weights), f"  {prefix}{j + 1}  ", " " * 7)
+        for j, weights in enumerate(columns.T[:DESCRIBED_COMPONENTS])
+    ]
+    more = columns.shape[1] - len(lines)
+    return "\n".join([title, *lines, *([f"  and {more} more, in --json and --report"] if more else [])])
+
+
+def summarize(findings: Findings) -> Text:
+    study, model = findings.study, findings.model
+    opening = [paragraph(f"{study.dataset.table.name}: {headline(study)}")]
+    opening += [paragraph(text, f"  {title:<10} ", " " * 13) for title, text in provenance(study)]
+
+    rows, previous = [("", "Eigenvalue", "Share", "Cumulative", "")], 0
+    for name, value, share, cumulative, size in variance_rows(study):
+        position = int(name[2:])
+        rows += [("…", "", "", "", "")] * (position > previous + 1)
+        rows.append((name, value, share, cumulative, bar(size) + ("" if position <= model.k else " (not kept)")))
+        previous = position
+    variance = [paragraph(kept(study)), table(rows, "<>>><")]
+    if answers := suggestions(findings):
+        variance.append(paragraph(f"Rules of thumb would keep: {answers}.", "  ", "  "))
+
+    title = "Strongest variables (a weight's size is its importance; opposite signs pull opposite ways)"
+    sections = [
+        "\n".join(opening),
+        "\n".join(variance),
+        _listing(title, "PC", model.components.T[:, model.deviations > 0], study),
+    ]
+    if rotation := findings.rotation:
+        sections.append(_listing(f"Largest loadings after {rotation.method} rotation", "RC", rotation.loadings, study))
+    if cautions := findings.cautions(quick=True):
+        sections.append("\n".join(["Take care", *(paragraph(caution, "  - ", "    ") for caution in cautions)]))
+    return Text("\n\n".join(sections))

@@ -1,0 +1,137 @@
+"""The rows as plots need them: all of them up to a million, and beyond that a random sample plus the most extreme."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+import polars as pl
+
+from ..analysis import rows
+from ..analysis.study import Study
+from ..analysis.supplementary import label_numbers, label_text, labels_for
+from ..core.sources.base import row_uniforms
+from ..core.types import Array
+from ..errors import EigenlensError, listed
+from ..io.writers import as_text
+
+MOST_ROWS, MOST_SCORES = 1_000_000, 12_000_000
+EXTREMES = 50  # of each statistic in each batch, kept even when rows are sampled
+FEW_GROUPS = 12
+
+
+class Colouring(NamedTuple):
+    title: str
+    values: Array  # numbers, or positions in `groups`
+    groups: list[str] | None
+
+
+@dataclass
+class View:
+    study: Study
+    total: int  # rows in all
+    index: Array  # each row's position among them
+    places: Array
+    labels: pl.DataFrame
+    scores: Array
+    t2: Array
+    q: Array
+
+    @staticmethod
+    def of(study: Study) -> View:
+        expected = study.dataset.table.cells / len(study.dataset.table.columns)
+        share, total, parts = min(MOST_ROWS, MOST_SCORES / study.model.k) / expected, 0, []
+        for scored in study.scored():
+            (t2, q), (_, labels, places) = rows.t2_and_q(study.model, scored), scored.batch
+            index, total = np.arange(total, total + len(places)), total + len(places)
+            kept: Array | slice = slice(None)
+            if share < 0.9:
+                extremes = [np.argsort(values)[-EXTREMES:] for values in (t2, q)]
+                kept = np.union1d(np.flatnonzero(row_uniforms(index, 0) < share), extremes)
+            parts.append(
+                (
+                    labels[kept] if labels.width else labels,
+                    index[kept],
+                    places[kept],
+                    scored.scores[kept],
+                    t2[kept],
+                    q[kept],
+                )
+            )
+        frames, *arrays = zip(*parts, strict=True)
+        index, places, scores, t2, q = map(np.concatenate, arrays)
+        return View(study, total, index, places, pl.concat(frames), scores, t2, q)
+
+    def names(self, which: Array) -> list[str]:
+        label, word = rows.naming_label(self.study, self.labels), self.study.dataset.table.place
+        places = [f"{word} {place}" for place in self.places[which]]
+        if label is None:
+            return places
+        return [name or place for name, place in zip(as_text(self.labels[label].gather(which)), places, strict=True)]
+
+    def values(self, columns: slice) -> Array:
+        """Analysed columns in their own units, from another pass."""
+        parts, start, model = [], 0, self.study.model
+        for block, _, places in self.study.dataset.batches():
+            mine = self.index[slice(*np.searchsorted(self.index, [start, start + len(places)]))] - start
+            parts.append(model.without_gaps(block).columns(columns).to_numpy()[mine])
+            start += len(places)
+        return np.concatenate(parts)
+
+    def default_colour(self) -> str | None:
+        """The first label that sorts the rows into a few groups."""
+        for name in labels_for(self.study, "group", "number"):
+            if 1 < self.labels[name].head(100_000).n_unique() <= min(FEW_GROUPS, len(self.index) / 2):
+                return name
+        return None
+
+    def colouring(self, by: Any) -> Colouring | None:
+        """`by` is a column's name, a value for each row, None for the default, or False for no colours."""
+        by = self.default_colour() if by is None else by
+        if by is None or by is False:
+            return None
+        if not isinstance(by, str):
+            return self._of_series(self._given(by), numeric=None)
+        if by in self.labels.columns:
+            series = self.labels[by]
+            is_number = by in labels_for(self.study, "number")
+            return self._of_series(
+                pl.Series(by, label_numbers(self.study, series), nan_to_null=True) if is_number else series,
+                numeric=None if is_number else False,
+            )
+        if by not in self.study.names:
+            raise EigenlensError(
+                f"There is no column {by!r} to colour by. Choose from {listed([*self.labels.columns, *self.study.names], 12)}."
+            )
+        column = self.study.names.index(by)
+        return Colouring(by, self.values(slice(column, column + 1))[:, 0], None)
+
+    def _given(self, values: Any) -> pl.Series:
+        array, table = np.asarray(values), self.study.dataset.table
+        rows_given = table.cells // len(table.columns) if table.in_memory and not table.paths else -1
+        if array.shape not in ((self.total,), (rows_given,)):
+            raise EigenlensError(
+                f"color has shape {array.shape}. Give a column's name, or one value for each of the {self.total:,} rows."
+            )
+        array = array[self.index if len(array) == self.total else self.places]
+        name = str(getattr(values, "name", None) or "")
+        return (
+            pl.Series(name, array, nan_to_null=True)
+            if array.dtype.kind in "fiub"
+            else pl.Series(name, [str(each) for each in array])
+        )
+
+    @staticmethod
+    def _of_series(series: pl.Series, numeric: bool | None) -> Colouring:
+        """With `numeric` None, numbers count as groups if they are few and whole."""
+        if numeric is None and series.dtype.is_numeric():
+            values = series.cast(pl.Float64).to_numpy()
+            if series.n_unique() > FEW_GROUPS or np.any(values[np.isfinite(values)] % 1):
+                return Colouring(series.name, values, None)
+        text = label_text(series)
+        distinct = text.unique().sort().to_frame("text")
+        groups = distinct.sort(pl.col("text").cast(pl.Float64, strict=False), nulls_last=True, maintain_order=True)[
+            "text"
+        ]
+        return Colouring(series.name, text.cast(pl.Enum(groups)).to_physical().to_numpy().astype(int), groups.to_list())
