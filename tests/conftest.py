@@ -24,3 +24,37 @@ def as_if_large(monkeypatch):
 def any_size(request):
     if request.param == "large":
         request.getfixturevalue("as_if_large")
+
+
+@pytest.fixture
+def streamed(monkeypatch):
+    """Read small files as large ones are read: in many chunks, and afresh on each pass."""
+    monkeypatch.setattr("eigenlens.io.text.HEAD_BYTES", 512)
+    monkeypatch.setattr("eigenlens.io.text.CHUNK_BYTES", 700)
+    monkeypatch.setattr("eigenlens.io.text.PART_BYTES", 3000)
+    monkeypatch.setattr("eigenlens.io.frames.BATCH_CELLS", 100)
+    monkeypatch.setattr("eigenlens.io.frames.PART_CELLS", 100)
+    monkeypatch.setattr("eigenlens.analysis.dataset.HELD_CELLS", 0)
+
+
+@pytest.fixture(params=["whole", "streamed"])
+def any_length(request):
+    if request.param == "streamed":
+        request.getfixturevalue("streamed")
+
+
+@pytest.fixture
+def cli(tmp_path, monkeypatch, capsys):
+    """Run the command in this process, in an empty folder. Returns its status, output and errors."""
+    from eigenlens.cli.main import main
+
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("signal.signal", lambda *_: None)
+
+    def run(*words):
+        monkeypatch.setattr("sys.argv", ["eigenlens", *map(str, words)])
+        with pytest.raises(SystemExit) as stop:
+            main()
+        return stop.value.code, *capsys.readouterr()
+
+    return run

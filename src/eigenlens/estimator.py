@@ -74,7 +74,7 @@ def _learned(read: Callable[[Model], Any], write: Callable[[Model, Array], Model
 
 
 def _with_mean(model: Model, mean: Array) -> Model:
-    return replace(model, scaling=replace(model.scaling, centre=Centre(mean, np.zeros_like(mean))))
+    return replace(model, scaling=model.scaling._replace(centre=Centre(mean, np.zeros_like(mean))))
 
 
 def _with_variances(model: Model, variances: Array) -> Model:
@@ -221,7 +221,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # 
         if isinstance(X, Summary):
             summary, home = self._unweighted(X, sample_weight), None
         else:
-            rows = as_rows(X, sample_weight, earlier and earlier.names, self.device, whole=False)
+            rows = as_rows(X, sample_weight, earlier.names if earlier else None, self.device, whole=False)
             summary, home = summarize(rows, rows_before=earlier.moments.count if earlier else 0), rows.home
         summary = summary if earlier is None else earlier + summary
         self._remember(_State(settings, summary.n_features, summary.names, summary, home))

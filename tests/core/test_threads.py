@@ -38,7 +38,7 @@ def test_the_users_limit_is_respected():
 
 @pytest.mark.parametrize("workers", [3, 7])
 def test_any_number_of_threads(workers, monkeypatch, as_if_large):
-    monkeypatch.setattr(threads, "count", lambda: getattr(threads._state.local, "workers", 0) or workers)
+    monkeypatch.setattr(threads, "count", lambda: threads._state.local.workers or workers)
     for data in (X, X.T, sp.csc_array(X * (X > 0.2))):
         assert_fits(PCA(3).fit(data), data)
 

@@ -16,8 +16,9 @@ from ..core.threads import spans
 from ..data.inputs import in_memory
 from ..errors import EigenlensError
 from ..io.table import BATCH_CELLS, Batch, Table
+from ..io.writers import as_text
 from .cleaning import Cleaner, Missing, Tally
-from .roles import Roles
+from .roles import Roles, Use
 
 HELD_CELLS = 2**22  # a smaller file is read once and kept
 WIDE = 2000  # columns; a wider file is kept if it fits, so that the Gram route is open to it
@@ -61,7 +62,7 @@ class Dataset:
         first, *others = batches = list(self._read(list(self.roles.labels)))
         if not others:
             return first
-        weights = None if first.numbers.weights is None else np.concatenate([b.numbers.weights for b in batches])  # type: ignore[arg-type]
+        weights = None if first.numbers.weights is None else np.concatenate([b.numbers.weights for b in batches])
         values = np.concatenate([batch.numbers.to_numpy() for batch in batches])
         block = DenseBlock(values.astype(first.numbers.contract.dtype, copy=False), weights)
         return Batch(block, pl.concat(batch.labels for batch in batches), np.concatenate([b.places for b in batches]))
@@ -87,6 +88,16 @@ class Dataset:
             block, n = batch.numbers, len(batch.places)
             for span in spans(n, max(256, min(2**17, 4 * BATCH_CELLS * n // max(1, block.cells)))):
                 yield batch.taken(span)
+
+    def labels_for(self, *uses: Use) -> list[str]:
+        return [self.table.columns[column] for column, use in self.roles.labels.items() if use in uses]
+
+    @cached_property
+    def naming_label(self) -> str | None:
+        """The label that best tells rows apart, if one nearly does."""
+        candidates = [*self.labels_for("group"), *self.labels_for("name", "date")]
+        head = next(self.batches()).labels.head(1000) if candidates else pl.DataFrame()
+        return next((name for name in candidates if as_text(head[name]).n_unique() > head.height / 2), None)
 
     def bad_cell(self, gaps: bool) -> EigenlensError:
         """Solvers know rows only by position, so the place of a cell that they refused is looked up here."""

@@ -146,18 +146,9 @@ def labelled(study: Study, results: Results, with_places: bool) -> Labelled:
     return Labelled(labels, results.values)
 
 
-def naming_label(study: Study, labels: pl.DataFrame) -> str | None:
-    """The label that best tells rows apart, if one nearly does."""
-    head, uses = labels.head(1000), dict(zip(labels.columns, study.dataset.roles.labels.values(), strict=True))
-    candidates = [
-        name for name, use in uses.items() if use != "number" and as_text(head[name]).n_unique() > head.height / 2
-    ]
-    return min(candidates, key=lambda name: uses[name] != "group", default=None)
-
-
 def describe(study: Study, batch: Batch, row: int) -> str:
-    place, label = f"{study.dataset.table.place} {batch.places[row]}", naming_label(study, batch.labels)
-    return place if label is None else f"{batch.labels[row, label]} ({place})"
+    place, label = f"{study.dataset.table.place} {batch.places[row]}", study.dataset.naming_label
+    return place if label is None or batch.labels[row, label] is None else f"{batch.labels[row, label]} ({place})"
 
 
 def find(study: Study, row: int | str) -> Batch:

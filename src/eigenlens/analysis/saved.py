@@ -20,7 +20,7 @@ from .cleaning import Missing
 from .dataset import Dataset
 from .limits import Limits, limits
 from .roles import Roles, guess, settled_profile
-from .study import Request, Study
+from .study import Request, Study, component_names
 from .tables import Tables
 
 MOST_CARRIED = 100  # columns of numbers that are not the model's; more than this are surely not labels
@@ -89,7 +89,7 @@ class SavedModel:
         if library_of(scores):
             import narwhals as nw
 
-            scores = nw.from_native(scores).select(rows.component_names(self.contents.model.k)).to_native()
+            scores = nw.from_native(scores).select(component_names(self.contents.model.k)).to_native()
         return self._projection.reconstruct(scores)
 
     def distances(self, data: Any, **reading: Any) -> Any:

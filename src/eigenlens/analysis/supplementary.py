@@ -50,11 +50,6 @@ def label_text(column: pl.Series) -> pl.Series:
     return (text.str.strip_suffix(".0") if column.dtype.is_float() else text).fill_null("(missing)")
 
 
-def labels_for(study: Study, *uses: str) -> list[str]:
-    dataset = study.dataset
-    return [dataset.table.columns[column] for column, use in dataset.roles.labels.items() if use in uses]
-
-
 @dataclass
 class _Groups:
     index: dict[str, int] = field(default_factory=dict)
@@ -97,8 +92,8 @@ class _Groups:
 
 def supplementary(study: Study) -> Supplementary:
     """In one pass. A number's correlations use the rows in which it has a value."""
-    numeric: dict[str, Moments | None] = dict.fromkeys(labels_for(study, "number"))
-    groups, absent = {name: _Groups() for name in labels_for(study, "group")}, {}
+    numeric: dict[str, Moments | None] = dict.fromkeys(study.dataset.labels_for("number"))
+    groups, absent = {name: _Groups() for name in study.dataset.labels_for("group")}, {}
     for scored in study.scored(residuals=False) if numeric or groups else ():
         labels, weights = scored.batch.labels, scored.batch.numbers.weights
         for name, earlier in numeric.items():

@@ -10,6 +10,7 @@ import polars as pl
 
 from ..core.types import Array
 from ..data.frames import library_of
+from ..io.writers import Labelled
 from . import rows
 from .study import Study, component_names
 
@@ -34,7 +35,7 @@ class Tables:
         """`keys` name the rows of `values`, whose columns are components unless `names` says otherwise."""
         names = component_names(values.shape[1]) if names is None else names
         labels = pl.DataFrame(dict(keys), schema=dict.fromkeys(keys, pl.String) if not len(values) else None)
-        return self.of(rows.Labelled(labels, pl.DataFrame(dict(zip(names, values.T, strict=True)))).joined())
+        return self.of(Labelled(labels, pl.DataFrame(dict(zip(names, values.T, strict=True)))).joined())
 
     def by_row(self, study: Study, results: Iterable[rows.Results], with_places: bool = False) -> Any:
         """Where rows were left out, a column of their places shows which remain. pandas keeps its index for that."""

@@ -45,14 +45,14 @@ def _count(words: str | None) -> int | float | str | None:
 
 
 def _request(options: Options) -> Request:
-    names = (tuple(options[key] or ()) for key in ("columns", "exclude", "labels"))
+    columns, exclude, labels = (tuple(options[key] or ()) for key in ("columns", "exclude", "labels"))
     return Request(
         _count(options["components"]),
         options["standardize"],
         missing=options["missing"] or "impute",
         rotate=options.get("rotate"),
         confidence=options.get("confidence", 0.95),
-        choice=Choice(*names, weights=options["weights"]),  # type: ignore[misc]
+        choice=Choice(columns, exclude, labels, options["weights"]),
         reading=_reading(options),
         device=options.get("device"),
         scheduler=options.get("scheduler"),

@@ -1,9 +1,8 @@
-"""The commands and their options. The work is in `commands`, imported late so that --help is quick."""
+"""The commands. Their work is in `commands`, imported late so that --help is quick."""
 
 import os
 import signal
 import sys
-from enum import StrEnum
 from typing import Annotated, NoReturn
 
 import typer
@@ -11,6 +10,7 @@ import typer
 from .. import __version__
 from ..errors import EigenlensError
 from ..report.text import printable
+from . import options as o
 
 ERROR_STATUS = 2  # 1 is kept for `monitor` finding odd rows
 
@@ -20,93 +20,6 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-
-
-class Gaps(StrEnum):
-    impute = "impute"
-    drop = "drop"
-    raise_ = "raise"
-
-
-class Method(StrEnum):
-    varimax = "varimax"
-    promax = "promax"
-
-
-class Format(StrEnum):
-    png = "png"
-    svg = "svg"
-    pdf = "pdf"
-
-
-def _option(panel: str, help: str, *names: str, metavar: str | None = None) -> typer.models.OptionInfo:
-    return typer.Option(*names, help=help, metavar=metavar, rich_help_panel=panel, show_default=False)
-
-
-COLUMNS, METHOD, OUTPUT, READING = "Columns", "Method", "Output", "Reading the file (worked out by default)"
-File = Annotated[
-    str,
-    typer.Argument(
-        metavar="FILE",
-        help="CSV, TSV, xlsx, Parquet (a file, folder or glob), Arrow, .npy, .npz, .mtx or .h5ad; - for standard input; "
-        "or example:iris, example:wine, example:usarrests, example:airquality.",
-    ),
-]
-ModelFile = Annotated[str, typer.Argument(metavar="MODEL", help="A file written by fit --model.")]
-Count = Annotated[
-    str | None,
-    _option(
-        METHOD,
-        "Components to keep: a number, a fraction of the variance such as 0.9, or kaiser, broken-stick, parallel, mle, gavish-donoho, cv. Default: enough for 95%.",
-        "-k",
-        "--components",
-        metavar="N|FRACTION|RULE",
-    ),
-]
-Standardize = Annotated[
-    bool,
-    _option(
-        METHOD, "Give each column the same weight, whatever its units (the default).", "--standardize/--no-standardize"
-    ),
-]
-Missing = Annotated[
-    Gaps | None,
-    _option(
-        METHOD,
-        "Estimate gaps, drop their rows, or refuse them. Default: impute, or as the model was fitted.",
-        "--missing",
-    ),
-]
-Columns = Annotated[
-    list[str] | None,
-    _option(COLUMNS, "Analyse this column, and only those named so. Repeatable.", "--column", metavar="NAME"),
-]
-Exclude = Annotated[
-    list[str] | None, _option(COLUMNS, "Leave this column out. Repeatable.", "--exclude", metavar="NAME")
-]
-Labels = Annotated[
-    list[str] | None,
-    _option(
-        COLUMNS, "Carry this column into scores and plots without analysing it. Repeatable.", "--label", metavar="NAME"
-    ),
-]
-Weights = Annotated[
-    str | None, _option(COLUMNS, "A column that counts repeats of each row.", "--weights", metavar="NAME")
-]
-Json = Annotated[bool, _option(OUTPUT, "Print one JSON object instead of text.", "--json")]
-Separator = Annotated[
-    str | None, _option(READING, "One character, or tab or space.", "--separator", "--sep", metavar="CHAR")
-]
-Decimal = Annotated[str | None, _option(READING, "The decimal mark: . or ,", "--decimal", metavar="CHAR")]
-Encoding = Annotated[str | None, _option(READING, "Such as cp1250 or shift_jis.", "--encoding", metavar="NAME")]
-Header = Annotated[bool | None, _option(READING, "Whether the first row names the columns.", "--header/--no-header")]
-Skip = Annotated[int | None, _option(READING, "Lines above the table.", "--skip", metavar="N")]
-Sheet = Annotated[str | None, _option(READING, "A worksheet, by name or by number from 1.", "--sheet", metavar="NAME")]
-Markers = Annotated[
-    list[str] | None,
-    _option(READING, "A further way that gaps are written, such as -999. Repeatable.", "--na", metavar="TEXT"),
-]
-Transpose = Annotated[bool, _option(READING, "The file has one row for each variable.", "--transpose")]
 
 
 def _show_version(asked: bool) -> None:
@@ -124,22 +37,36 @@ def _top(
 
 @app.command()
 def fit(
-    context: typer.Context, file: File, components: Count = None, standardize: Standardize = True, missing: Missing = None,
-    rotate: Annotated[Method | None, _option(METHOD, "Rotate the kept components.", "--rotate")] = None,
-    confidence: Annotated[float, _option(METHOD, "Of the limits for odd rows. Default: 0.95.", "--confidence", metavar="P")] = 0.95,
-    device: Annotated[str | None, _option(METHOD, "Stream the rows through a PyTorch device, such as cuda.", "--device", metavar="NAME")] = None,
-    scheduler: Annotated[str | None, _option(METHOD, "Fit on a Dask cluster whose workers see the file.", "--scheduler", metavar="ADDRESS")] = None,
-    columns: Columns = None, exclude: Exclude = None, labels: Labels = None, weights: Weights = None,
-    scores: Annotated[str | None, _option(OUTPUT, "Write the scores: .csv, .tsv, .parquet, .xlsx or .npy.", "--scores", metavar="OUT")] = None,
-    filled: Annotated[str | None, _option(OUTPUT, "Write the table with its gaps estimated.", "--filled", metavar="OUT")] = None,
-    model: Annotated[str | None, _option(OUTPUT, "Save the model, for transform and monitor.", "--model", metavar="OUT.npz")] = None,
-    report: Annotated[str | None, _option(OUTPUT, "Write a report that opens in any browser.", "--report", metavar="OUT.html")] = None,
-    plots: Annotated[str | None, _option(OUTPUT, "Save the plots in a folder.", "--plots", metavar="FOLDER")] = None,
-    plot_format: Annotated[Format, _option(OUTPUT, "Default: png.", "--plot-format")] = Format.png,
-    color: Annotated[str | None, _option(OUTPUT, "The column that colours the rows in plots.", "--color", metavar="NAME")] = None,
-    as_json: Json = False, separator: Separator = None, decimal: Decimal = None, encoding: Encoding = None,
-    header: Header = None, skip: Skip = None, sheet: Sheet = None, gap_markers: Markers = None, transpose: Transpose = False,
-) -> None:  # fmt: skip
+    context: typer.Context,
+    file: o.File,
+    components: o.Count = None,
+    standardize: o.Standardize = True,
+    missing: o.Missing = None,
+    rotate: o.Rotate = None,
+    confidence: o.Confidence = 0.95,
+    device: o.Device = None,
+    scheduler: o.Scheduler = None,
+    columns: o.Columns = None,
+    exclude: o.Exclude = None,
+    labels: o.Labels = None,
+    weights: o.Weights = None,
+    scores: o.Scores = None,
+    filled: o.Filled = None,
+    model: o.ModelOut = None,
+    report: o.Report = None,
+    plots: o.PlotFolder = None,
+    plot_format: o.PlotFormat = o.Format.png,
+    color: o.Colour = None,
+    as_json: o.Json = False,
+    separator: o.Separator = None,
+    decimal: o.Decimal = None,
+    encoding: o.Encoding = None,
+    header: o.Header = None,
+    skip: o.Skip = None,
+    sheet: o.Sheet = None,
+    gap_markers: o.Markers = None,
+    transpose: o.Transpose = False,
+) -> None:
     """Find the principal components of a table, and summarise them."""
     from . import commands
 
@@ -148,11 +75,20 @@ def fit(
 
 @app.command()
 def transform(
-    context: typer.Context, model: ModelFile, file: File,
-    output: Annotated[str, _option(OUTPUT, "A .csv, .tsv, .parquet, .xlsx or .npy file. Default: CSV on standard output.", "-o", "--output", metavar="OUT")] = "-",
-    missing: Missing = None, separator: Separator = None, decimal: Decimal = None, encoding: Encoding = None,
-    header: Header = None, skip: Skip = None, sheet: Sheet = None, gap_markers: Markers = None, transpose: Transpose = False,
-) -> None:  # fmt: skip
+    context: typer.Context,
+    model: o.ModelFile,
+    file: o.File,
+    output: o.ScoresOut = "-",
+    missing: o.Missing = None,
+    separator: o.Separator = None,
+    decimal: o.Decimal = None,
+    encoding: o.Encoding = None,
+    header: o.Header = None,
+    skip: o.Skip = None,
+    sheet: o.Sheet = None,
+    gap_markers: o.Markers = None,
+    transpose: o.Transpose = False,
+) -> None:
     """Score new rows with a saved model."""
     from . import commands
 
@@ -161,11 +97,21 @@ def transform(
 
 @app.command()
 def monitor(
-    context: typer.Context, model: ModelFile, file: File,
-    output: Annotated[str | None, _option(OUTPUT, "Also write all the odd rows to a file.", "-o", "--output", metavar="OUT")] = None,
-    as_json: Json = False, missing: Missing = None, separator: Separator = None, decimal: Decimal = None, encoding: Encoding = None,
-    header: Header = None, skip: Skip = None, sheet: Sheet = None, gap_markers: Markers = None, transpose: Transpose = False,
-) -> None:  # fmt: skip
+    context: typer.Context,
+    model: o.ModelFile,
+    file: o.File,
+    output: o.OddRowsOut = None,
+    as_json: o.Json = False,
+    missing: o.Missing = None,
+    separator: o.Separator = None,
+    decimal: o.Decimal = None,
+    encoding: o.Encoding = None,
+    header: o.Header = None,
+    skip: o.Skip = None,
+    sheet: o.Sheet = None,
+    gap_markers: o.Markers = None,
+    transpose: o.Transpose = False,
+) -> None:
     """List the rows over a saved model's limits. Exits with 0 if there are none, 1 if there are some, 2 on an error."""
     from . import commands
 
@@ -174,11 +120,24 @@ def monitor(
 
 @app.command()
 def explain(
-    context: typer.Context, file: File, components: Count = None, standardize: Standardize = True, missing: Missing = None,
-    columns: Columns = None, exclude: Exclude = None, labels: Labels = None, weights: Weights = None,
-    separator: Separator = None, decimal: Decimal = None, encoding: Encoding = None, header: Header = None,
-    skip: Skip = None, sheet: Sheet = None, gap_markers: Markers = None, transpose: Transpose = False,
-) -> None:  # fmt: skip
+    context: typer.Context,
+    file: o.File,
+    components: o.Count = None,
+    standardize: o.Standardize = True,
+    missing: o.Missing = None,
+    columns: o.Columns = None,
+    exclude: o.Exclude = None,
+    labels: o.Labels = None,
+    weights: o.Weights = None,
+    separator: o.Separator = None,
+    decimal: o.Decimal = None,
+    encoding: o.Encoding = None,
+    header: o.Header = None,
+    skip: o.Skip = None,
+    sheet: o.Sheet = None,
+    gap_markers: o.Markers = None,
+    transpose: o.Transpose = False,
+) -> None:
     """Walk through the method with a table's own numbers."""
     from . import commands
 

@@ -118,7 +118,8 @@ def _survey(block: Block) -> Survey:
     if np.isinf(rows).any():
         block.require_finite(gaps=False)
     missing = np.isnan(rows)
-    empty, whole = missing.all(axis=1), ~missing.any(axis=1)
+    gaps = np.count_nonzero(missing, axis=1)
+    empty, whole = gaps == rows.shape[1], gaps == 0
     weights = _weights(block, empty)
     each = np.ones(len(rows)) if weights is None else weights
     complete = _chosen(block, rows, weights, whole).summarize(rows.shape[1] <= WIDEST_SQUARE, DOUBLE.dtype)
@@ -136,7 +137,7 @@ def _survey(block: Block) -> Survey:
 
 def _incomplete_rows(block: Block) -> DenseBlock:
     rows = block.to_numpy()
-    return _chosen(block, rows, block.weights, np.isnan(rows).any(axis=1))
+    return _chosen(block, rows, block.weights, np.count_nonzero(np.isnan(rows), axis=1) > 0)
 
 
 def _start(survey: Survey) -> GapModel:

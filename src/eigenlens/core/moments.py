@@ -167,4 +167,4 @@ def _stacked(first: Array | None, second: Array | None) -> Array | None:
     if first is None or second is None:
         return second if first is None else first
     rows = np.concatenate([first, second])
-    return np.linalg.qr(rows, mode="r") if len(rows) > 2 * rows.shape[1] + 32 else rows
+    return np.asarray(np.linalg.qr(rows, mode="r")) if len(rows) > 2 * rows.shape[1] + 32 else rows

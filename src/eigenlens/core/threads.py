@@ -14,10 +14,14 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 
+class _Local(threading.local):
+    workers = 0  # set in a thread that runs under our BLAS limit
+
+
 class _State:
     def __init__(self) -> None:
         self.lock = threading.RLock()
-        self.local = threading.local()  # `workers` is set in a thread that runs under our BLAS limit
+        self.local = _Local()
         self.pool: Any = None
 
 
@@ -40,8 +44,8 @@ def _cores() -> int:
 
 def count() -> int:
     """How many threads a job may use: the limit on BLAS, which threadpoolctl, joblib and OMP_NUM_THREADS all set."""
-    if inherited := getattr(_state.local, "workers", 0):
-        return int(inherited)
+    if _state.local.workers:
+        return _state.local.workers
     with _state.lock:  # never mistake another job's temporary limit for the user's
         limits = [library.num_threads for library in _blas().lib_controllers]
     asked = os.environ.get("OMP_NUM_THREADS", "")
@@ -65,7 +69,7 @@ def exclusive() -> Iterator[None]:
 def single_blas() -> Iterator[None]:
     """Limit BLAS to one thread. Its idle threads spin, so a loop that calls `run` often stays inside this throughout."""
     workers = count()
-    if workers == 1 or getattr(_state.local, "workers", 0):
+    if workers == 1 or _state.local.workers:
         yield
         return
     with _state.lock, _blas().limit(limits=1):

@@ -123,7 +123,7 @@ def as_block(data: Any, positions: Sequence[int] | None = None) -> Block:
         check_shape(tuple(data.shape))
         return DeviceBlock(data)
     if isinstance(data, np.ma.MaskedArray) and np.ma.is_masked(data):
-        data = data.astype(np.result_type(data.dtype, np.float32)).filled(np.nan)
+        data = np.ma.filled(data.astype(np.result_type(data.dtype, np.float32)), np.nan)
     if isinstance(data, str | bytes) or hasattr(data, "__fspath__"):
         raise InputTypeError(
             f"Expected rows of numbers and got the text {data!r}. To read a file, call eigenlens.analyze."

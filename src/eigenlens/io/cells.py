@@ -51,7 +51,7 @@ def parse(cells: pl.Series, decimal: str, gap_markers: Sequence[str] = ()) -> Pa
 
 def _bare(cells: pl.Series) -> pl.Series:
     """Without currency and percent signs, and with a plain leading minus."""
-    cells = cells.str.replace(_CURRENCY, "").str.replace(rf"[{_SPACES}]?%$", "")
+    cells = cells.str.normalize("NFKC").str.replace(_CURRENCY, "").str.replace(rf"[{_SPACES}]?%$", "")
     return (
         cells.str.replace("^[\u2212\u2013]", "-").str.replace(r"^\((.*)\)$", "-$1").str.replace(r"^([0-9.,]+)-$", "-$1")
     )
@@ -59,6 +59,7 @@ def _bare(cells: pl.Series) -> pl.Series:
 
 def _formatted(cells: pl.Series, decimal: str) -> Array:
     bare = _bare(cells)
+    bare = bare.set(cells.str.contains(r"\p{No}"), "")  # 10² is not 102
     plain = rf"^[-+]?(?:[0-9]+[{decimal}]?[0-9]*|[{decimal}][0-9]+){_EXPONENT}$"
     valid = (bare.str.contains(plain) | bare.str.contains(_grouped(decimal))).to_numpy()
     digits = bare.str.replace_all(f"[^-+0-9eE{decimal}]", "").str.replace(",", ".", literal=True)

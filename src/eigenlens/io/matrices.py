@@ -41,7 +41,7 @@ class MatrixTable(Table):
         head = self.matrix[: max(1, min(1000, BATCH_CELLS // d))]
         with self._named():
             numbers = np.empty((0, d)) if is_sparse(head) else as_block(head).to_numpy()
-        empty = np.isnan(numbers).all(axis=0) & (len(numbers) > 0)
+        empty = (np.count_nonzero(~np.isnan(numbers), axis=0) == 0) & (len(numbers) > 0)
         kinds: list[Kind] = ["empty" if flag else "number" for flag in empty]
         kinds += ["text"] * self.labels.width
         return Profile(kinds, np.pad(numbers, ((0, 0), (0, self.labels.width)), constant_values=np.nan))

@@ -106,7 +106,7 @@ class Text:
 
             while chunk := lines(size):
                 if b'"' in chunk and _count(chunk, '"') % 2:  # the last line may end inside a quoted cell
-                    more = []
+                    more: list[bytes] = []
                     while len(more) < 1000 and (line := lines(1)):
                         more.append(line)
                         if line.count(b'"') % 2:

@@ -28,7 +28,8 @@ def read_workbook(path: Path, name: str, options: Reading) -> GridTable:
             sheet = next(filter(_has_numbers, candidates), None) or book.get_sheet_by_name(
                 titles[0]
             )  # past a cover page
-            title, values, top = sheet.name, sheet.to_python(), (sheet.start or (0, 0))[0] + 1
+            values: list[list[Any]]
+            title, values, top = sheet.name, sheet.to_python(preserve_errors=True), (sheet.start or (0, 0))[0] + 1
     except (CalamineError, OSError) as error:
         raise EigenlensError(
             f"{name}: the workbook cannot be read ({error}). Save it again, with no password."
@@ -60,6 +61,7 @@ def _chosen(names: list[str], wanted: str | int, name: str) -> str:
 
 
 def _text(cell: Any, decimal: str) -> str:
+    cell = getattr(cell, "value", cell)  # an error such as #DIV/0!
     if isinstance(cell, float):
         return repr(cell).removesuffix(".0").replace(".", decimal)
     return cell.isoformat() if isinstance(cell, datetime.date | datetime.time) else str(cell)

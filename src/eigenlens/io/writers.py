@@ -89,7 +89,7 @@ def _append_text(frame: pl.DataFrame, file: IO[bytes] | gzip.GzipFile, separator
 
 
 def _write_parquet(frames: Iterable[pl.DataFrame], staged: Path) -> None:
-    parts = []
+    parts: list[Path] = []
     try:
         for frame in frames:
             parts.append(staged.with_name(f"part{len(parts)}"))

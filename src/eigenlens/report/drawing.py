@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from functools import cache
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from matplotlib.colors import Normalize, to_rgba_array
 from matplotlib.lines import Line2D
 from matplotlib.patches import Ellipse
 from matplotlib.text import Text
+from matplotlib.ticker import FixedLocator
 
 from ..core.model import Model
 from ..core.types import Array
@@ -45,19 +47,33 @@ def axes(ax: Any, three_d: bool = False) -> Any:
         raise EigenlensError(
             "This plot needs axes made with projection='3d'." if three_d else "This plot needs flat axes, not 3D ones."
         )
-    if not three_d:
+    if three_d:
+        ax.locator_params(nbins=5)
+        ax.tick_params(labelsize=8.5)
+    else:
         ax.spines[["top", "right"]].set_visible(False)
     return ax
 
 
 def finish(ax: Any, title: str) -> Any:
-    """Set the title, and add any installed fonts that the names need."""
     ax.set_title(title, loc="left", fontsize=11, fontweight="bold")
-    texts = ax.findobj(Text)
+    _add_fonts(ax)
+    return ax
+
+
+def _add_fonts(ax: Any) -> None:
+    """Fall back on any installed fonts that have the letters which the names need."""
+    legend_texts = ax.get_legend().findobj(Text) if ax.get_legend() else []
+    ticks = ax.get_yticklabels() if isinstance(ax.yaxis.get_major_locator(), FixedLocator) else []
+    texts = [*(child for child in ax.get_children() if isinstance(child, Text)), *legend_texts, *ticks]
+    texts += [
+        each.label
+        for other in ax.figure.axes
+        for each in (other.xaxis, other.yaxis, getattr(other, "zaxis", other.xaxis))
+    ]
     if extra := _fonts_for(frozenset(c for text in texts for c in text.get_text() if ord(c) > 0x52F)):
         for text in texts:
-            text.set_fontfamily([*text.get_fontfamily(), *extra])
-    return ax
+            text.set_fontfamily(list(dict.fromkeys([*text.get_fontfamily(), *extra])))
 
 
 @cache
@@ -105,7 +121,7 @@ def legend(ax: Any, handles: Sequence[Any], names: Sequence[str], title: str = "
         names,
         title=plain(title) or None,
         loc="upper left",
-        bbox_to_anchor=(1.12 if ax.name == "3d" else 1.01, 1),
+        bbox_to_anchor=(-0.18 if ax.name == "3d" else 1.01, 1),
         frameon=False,
         fontsize=9,
         alignment="left",
@@ -115,58 +131,63 @@ def legend(ax: Any, handles: Sequence[Any], names: Sequence[str], title: str = "
 class Labeller:
     """Writes names beside their points, in order of importance, leaving out those for which there is no room."""
 
-    def __init__(self, ax: Any) -> None:
-        ax.autoscale_view()
-        ax.figure.draw_without_rendering()  # the layout must be final before room is measured
-        self.ax, self.taken = ax, np.empty((0, 4))
+    TURNS = (0, 0.5, -0.5, 1, -1, 1.57, -1.57, 2.3, -2.3, 3.14)  # radians from the preferred direction
+    GAPS = (3, 9, 20, 32)  # points; the wider ones get a line to their point
 
-    def add(
-        self,
-        points: Array,
-        names: Sequence[str],
-        outward: bool = False,
-        colours: Sequence[Any] | None = None,
-        **style: Any,
-    ) -> None:
-        ax, per_point = self.ax, self.ax.figure.dpi / 72
-        frame, centre = ax.bbox, ax.transData.transform((0, 0))
-        for index, (point, name) in enumerate(zip(points, names, strict=True)):
-            text = ax.annotate(
-                plain(name),
-                point,
-                (0, 0),
-                textcoords="offset points",
-                ha="center",
-                va="center",
-                fontsize=LABEL_POINTS,
-                color=INK if colours is None else colours[index],
-                zorder=6,
-                **style,
-            )
-            text.set_in_layout(False)
-            wide = sum(1.0 if ord(c) > 0x2E7F else 0.7 if c.isupper() else 0.58 for c in shortened(name, 28))
-            half, at = (
-                np.array([wide * LABEL_POINTS / 2 + 1, LABEL_POINTS * 0.62]) * per_point,
-                ax.transData.transform(point),
-            )
-            start = np.arctan2(*(at - centre)[::-1]) if outward else np.pi / 2
-            for turn, gap in (
-                (turn, gap)
-                for gap in (3, 11)
-                for turn in (0, 0.5, -0.5, 1, -1, 1.57, -1.57, *([] if outward else [2.3, -2.3, 3.14]))
-            ):
-                direction = np.array([np.cos(start + turn), np.sin(start + turn)])
-                offset = direction / np.abs(direction).max() * (half + gap * per_point)
-                box = np.concatenate([at + offset - half, at + offset + half])
-                inside = frame.x0 <= box[0] and box[2] <= frame.x1 + 4 and frame.y0 <= box[1] and box[3] <= frame.y1 + 4
-                if inside and not np.any(
-                    (self.taken[:, :2] < box[2:]).all(axis=1) & (self.taken[:, 2:] > box[:2]).all(axis=1)
-                ):
-                    text.set_position(offset / per_point)
-                    self.taken = np.vstack([self.taken, box])
-                    break
-            else:
-                text.remove()
+    def __init__(self, ax: Any, avoid: Array | None = None) -> None:
+        ax.autoscale_view()
+        if engine := ax.figure.get_layout_engine():  # the layout must be settled before room is measured
+            engine.execute(ax.get_figure(root=True))
+        ax.apply_aspect()
+        self.ax, self.per_point = ax, ax.figure.dpi / 72
+        marks = ax.transData.transform(np.empty((0, 2)) if avoid is None else avoid)
+        self.taken = np.hstack([marks - 2 * self.per_point, marks + 2 * self.per_point])
+
+    def add(self, points: Array, names: Sequence[str], outward: bool = False, **style: Any) -> None:
+        """Names go above their points or, if `outward`, away from the origin."""
+        centre = self.ax.transData.transform((0, 0))
+        for point, name in zip(points, names, strict=True):
+            at = self.ax.transData.transform(point)
+            letters = sum(1.0 if ord(c) > 0x2E7F else 0.7 if c.isupper() else 0.56 for c in shortened(name, 28))
+            half = np.array([letters / 2 + 0.15, 0.6]) * LABEL_POINTS * self.per_point
+            if room := self._room(at, half, np.arctan2(*(at - centre)[::-1]) if outward else np.pi / 2, outward):
+                offset, gap = room
+                line = {"arrowstyle": "-", "color": GREY, "linewidth": 0.6, "shrinkA": 0} if gap > 10 else None
+                text = self.ax.annotate(
+                    plain(name), point, offset / self.per_point, textcoords="offset points", ha="center", va="center",
+                    fontsize=LABEL_POINTS, color=INK, zorder=6, arrowprops=line, **style,
+                )  # fmt: skip
+                text.set_in_layout(False)
+        _add_fonts(self.ax)
+
+    def _room(self, at: Array, half: Array, angle: float, outward: bool) -> tuple[Array, int] | None:
+        frame = self.ax.bbox.padded(4).extents
+        for gap, turn in product(self.GAPS if outward else self.GAPS[:3], self.TURNS[:7] if outward else self.TURNS):
+            direction = np.array([np.cos(angle + turn), np.sin(angle + turn)])
+            offset = direction / np.abs(direction).max() * (half + gap * self.per_point)
+            low, high = at + offset - half, at + offset + half
+            overlaps = (self.taken[:, :2] < high).all(axis=1) & (self.taken[:, 2:] > low).all(axis=1)
+            if (low >= frame[:2]).all() and (high <= frame[2:]).all() and not overlaps.any():
+                self.taken = np.vstack([self.taken, [*low, *high]])
+                return offset, gap
+        return None
+
+
+def compressed(axis: Any, values: Array, limit: float) -> tuple[Array, float]:
+    """Values and their limit on a scale that is linear near zero and logarithmic far out, with ticks to match."""
+    unit = 10 ** np.floor(np.log10(limit))
+    decades = int(np.log10(values.max() / unit)) + 1
+    ticks = [
+        0,
+        *(
+            unit * step * 10.0**power
+            for power in range(0, decades, 1 + decades // 8)
+            for step in (1, 3)[: 1 + (decades < 4)]
+        ),
+    ]
+    axis.set_major_locator(FixedLocator(list(np.arcsinh(np.array(ticks) / unit))))
+    axis.set_major_formatter(lambda position, _: f"{unit * np.sinh(position):g}")
+    return np.arcsinh(values / unit), float(np.arcsinh(limit / unit))
 
 
 def colours_of(ax: Any, colouring: Colouring | None, count: int) -> Array:
@@ -206,8 +227,11 @@ def points(ax: Any, coordinates: Array, colouring: Colouring | None, faint: bool
         "rasterized": n > 1000,
     }
     if n > DENSE_FROM:
-        shown = thinned(coordinates, DENSE_FROM) if ax.name == "3d" else _density(ax, coordinates, colours)
-        ax.scatter(*coordinates[shown].T, c=colours[shown], **style | {"alpha": 0.8})
+        if ax.name == "3d":
+            shown, style = thinned(coordinates, DENSE_FROM), style | {"depthshade": False}
+        else:
+            shown, style = _density(ax, coordinates, colours), style | {"alpha": 0.9, "s": 8}
+        ax.scatter(*coordinates[shown].T, c=colours[shown], **style)
         return
     shapes = np.zeros(n, int) if colouring is None or colouring.groups is None else colouring.values % len(MARKERS)
     for shape in np.unique(shapes):
@@ -225,7 +249,7 @@ def thinned(coordinates: Array, most: int) -> Array:
 
 
 def _density(ax: Any, coordinates: Array, colours: Array) -> Array:
-    """Draw the crowded cells of a grid, in their rows' mean colour. Returns the rows that have a cell almost alone."""
+    """Draw the cells of a grid in their rows' mean colour. Returns the rows that have almost no neighbours."""
     low, high = coordinates.min(axis=0), coordinates.max(axis=0)
     high = np.where(high > low, high, low + 1)
     x, y = np.minimum(((coordinates - low) / (high - low) * BINS).astype(int), BINS - 1).T
@@ -234,7 +258,7 @@ def _density(ax: Any, coordinates: Array, colours: Array) -> Array:
     image = np.column_stack(
         [np.bincount(cells, colours[:, channel], BINS * BINS) / np.maximum(counts, 1) for channel in range(4)]
     )
-    image[:, 3] = np.where(counts > 1, 0.25 + 0.75 * np.log(np.maximum(counts, 1)) / np.log(max(counts.max(), 2)), 0)
+    image[:, 3] = np.where(counts > 0, 0.25 + 0.75 * np.log(np.maximum(counts, 1)) / np.log(max(counts.max(), 2)), 0)
     ax.imshow(
         image.clip(0, 1).reshape(BINS, BINS, 4),
         extent=(low[0], high[0], low[1], high[1]),
@@ -246,7 +270,7 @@ def _density(ax: Any, coordinates: Array, colours: Array) -> Array:
     ax.use_sticky_edges = False
     around = np.pad(counts.reshape(BINS, BINS), 2)
     nearby = np.lib.stride_tricks.sliding_window_view(around, (5, 5)).sum(axis=(2, 3)).ravel()
-    alone = np.flatnonzero((counts[cells] == 1) | (nearby[cells] == counts[cells]) & (counts[cells] < 1000))
+    alone = np.flatnonzero((nearby[cells] <= counts[cells] + 2) & (counts[cells] < 100))
     ax.update_datalim([low, high])
     return alone
 

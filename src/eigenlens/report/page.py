@@ -14,7 +14,6 @@ import numpy as np
 from ..analysis import rows, variables
 from ..analysis.findings import Findings
 from ..analysis.study import component_names
-from ..analysis.supplementary import labels_for
 from ..core.types import Array
 from ..io.outputs import Outputs
 from . import prose, summary
@@ -105,7 +104,7 @@ def _matrix(
         note += f" These are the {TABLE_ROWS} strongest of {len(names):,}."
     lines = [
         [shortened(names[j], 48), *(f"{value:.2f}" if 0.1 < limit < 1e4 else f"{value:.2e}" for value in values[j])]
-        for j in shown
+        for j in shown.tolist()
     ]
     return Sheet(
         title,
@@ -199,9 +198,9 @@ def _explored(plots: Plots, oddest: Array) -> dict[str, Any]:
     k = min(model.k, EXPLORED_COMPONENTS)
     shown = np.union1d(thinned(view.scores[:, :k], EXPLORED_ROWS), oddest)
     first = plots.color or view.default_colour()
-    colours = []
+    colours: list[dict[str, Any]] = []
     for name in list(dict.fromkeys([*filter(None, [first]), *view.labels.columns]))[:EXPLORED_COLOURS]:
-        if name != first and name in labels_for(view.study, "name", "date"):
+        if name != first and name in view.study.dataset.labels_for("name", "date"):
             continue
         title, values, groups = view.colouring(name) or ("", np.empty(0), None)
         if groups is None:

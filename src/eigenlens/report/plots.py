@@ -80,7 +80,7 @@ class Plots(VariablePlots):
         drawing.finish(ax, self._title("Scores"))
         if len(which) < 3:
             self._name_rows(ax, coordinates, colouring, names)
-        return drawing.finish(ax, self._title("Scores"))
+        return ax
 
     def scores3d(self, components: Sequence[int] = (1, 2, 3), *, color: Any = None, ax: Any = None) -> Any:
         """`scores` on three components."""
@@ -102,13 +102,13 @@ class Plots(VariablePlots):
             ax.hlines(heights, 0, tips[:, 0], color=INK, linewidth=1.2)
         else:
             named = self._best_shown(tips, top)
-            reach = np.quantile(np.linalg.norm(coordinates, axis=1), 0.98)
+            reach = np.quantile(np.linalg.norm(coordinates, axis=1), 0.98 if len(coordinates) < 1000 else 0.9995)
             tips = tips[named] * 0.85 * reach / np.linalg.norm(tips, axis=1).max()
             drawing.arrows(ax, tips, INK)
         drawing.finish(ax, self._title("Biplot"))
         backing = {"boxstyle": "round,pad=0.1", "facecolor": "white", "alpha": 0.7, "linewidth": 0}
         drawing.Labeller(ax).add(tips, [self._names[j] for j in named], outward=True, bbox=backing)
-        return drawing.finish(ax, self._title("Biplot"))
+        return ax
 
     def distances(self, *, color: Any = None, ax: Any = None) -> Any:
         """Each row's T² against its Q, with their limits. The oddest rows are named."""
@@ -116,12 +116,16 @@ class Plots(VariablePlots):
         t2_limit, q_limit = (limits.t2, limits.q) if self.findings.fitted_rows else (limits.t2_new, limits.q_new)
         has_q = self._model.k < self._model.shape.rank and view.q.max() > 1e-20 * self._model.total**2
         coordinates = np.column_stack([view.t2, view.q if has_q else view.places])
-        drawing.points(ax, coordinates, self._colouring(color))
         excess = np.zeros(len(coordinates))
-        for values, limit, line in ((view.t2, t2_limit, ax.axvline), (view.q, q_limit, ax.axhline)):
+        for values, limit, line, axis in zip(
+            coordinates.T, (t2_limit, q_limit), (ax.axvline, ax.axhline), (ax.xaxis, ax.yaxis), strict=True
+        ):
             if limit:
-                line(limit, color=RED, linestyle="--", linewidth=1)
                 excess = np.maximum(excess, values / limit)
+                if values.max() > 8 * limit:  # or the usual rows would be squeezed into a corner
+                    values[:], limit = drawing.compressed(axis, values, limit)
+                line(limit, color=RED, linestyle="--", linewidth=1)
+        drawing.points(ax, coordinates, self._colouring(color))
         ax.set_xlabel(f"T²: distance within the {self._model.k} kept component{'s' * (self._model.k > 1)}")
         ax.set_ylabel(
             "Q: squared distance from them"
@@ -135,7 +139,7 @@ class Plots(VariablePlots):
         drawing.finish(ax, title)
         oddest = np.argsort(-excess)[: min(10, np.count_nonzero(excess > 1))]
         drawing.Labeller(ax).add(coordinates[oddest], view.names(oddest))
-        return drawing.finish(ax, title)
+        return ax
 
     def contributions(self, row: int | str | None = None, *, top: int = LISTED, ax: Any = None) -> Any:
         """Each variable's share of one row's T² and Q. `row` is a label or a place; by default, the oddest row."""
@@ -250,13 +254,13 @@ class Plots(VariablePlots):
         drawing.points(ax, coordinates, colouring, faint)
         ax.set(**dict(zip(("xlabel", "ylabel", "zlabel"), titles, strict=False)))
         if len(which) == 3:
-            ax.set_box_aspect(None, zoom=0.88)
+            ax.set_box_aspect(None, zoom=0.92)
         else:
             ax.margins(0.08)
         if len(which) == 2:
             drawing.crosshairs(ax)
             sizes = self._model.deviations[which]
-            if sizes.max() < 4 * sizes.min():  # true distances, unless that would flatten the picture
+            if sizes.max() < 2.2 * sizes.min():  # true distances, unless that would flatten the picture
                 ax.set_aspect("equal", adjustable="datalim")
         return ax, coordinates, colouring
 
@@ -270,9 +274,9 @@ class Plots(VariablePlots):
             order = np.argsort(-np.linalg.norm(centres, axis=1))[:40]
             backing = {"boxstyle": "round,pad=0.1", "facecolor": "white", "alpha": 0.75, "linewidth": 0}
             drawing.Labeller(ax).add(centres[order], [colouring.groups[g] for g in order], bbox=backing)
-        elif names or (names is None and view.total <= NAMED_ROWS and rows.naming_label(view.study, view.labels)):
+        elif names or (names is None and view.total <= NAMED_ROWS and view.study.dataset.naming_label):
             order = np.argsort(-view.t2)[:200]
-            drawing.Labeller(ax).add(coordinates[order], view.names(order))
+            drawing.Labeller(ax, avoid=coordinates[order]).add(coordinates[order], view.names(order))
 
 
 def _of_new_rows(name: str) -> Callable[..., Any]:

@@ -57,7 +57,7 @@ class VariablePlots:
             ax.annotate(
                 f"{share:.0%}" if share >= 0.0095 else "<1%",
                 (number, share),
-                (0, 5),
+                (-5 * int(number == 1), 5),
                 textcoords="offset points",
                 ha="center",
                 fontsize=8,
@@ -101,7 +101,7 @@ class VariablePlots:
             )
         drawing.arrows(ax, tips[named], BLUE)
         ax.set(
-            xlim=(-1.55, 1.55),
+            xlim=(-1.6, 1.6),
             ylim=(-1.15, 1.15),
             aspect="equal",
             xticks=[-1, -0.5, 0, 0.5, 1],
@@ -110,7 +110,7 @@ class VariablePlots:
         ax.set(xlabel=axis_title(self._model, which[0]), ylabel=axis_title(self._model, which[1]) if which[1:] else "")
         drawing.finish(ax, "Correlations of variables with components")
         drawing.Labeller(ax).add(tips[named], [self._names[j] for j in named], outward=True)
-        return drawing.finish(ax, "Correlations of variables with components")
+        return ax
 
     def loadings(self, components: Sequence[int] | None = None, *, top: int = LISTED, ax: Any = None) -> Any:
         """The loadings as bars, for the `top` strongest variables."""

@@ -10,7 +10,7 @@ import polars as pl
 
 from ..analysis import rows
 from ..analysis.study import Study
-from ..analysis.supplementary import label_numbers, label_text, labels_for
+from ..analysis.supplementary import label_numbers, label_text
 from ..core.sources.base import row_uniforms
 from ..core.types import Array
 from ..errors import EigenlensError, listed
@@ -64,7 +64,7 @@ class View:
         return View(study, total, index, places, pl.concat(frames), scores, t2, q)
 
     def names(self, which: Array) -> list[str]:
-        label, word = rows.naming_label(self.study, self.labels), self.study.dataset.table.place
+        label, word = self.study.dataset.naming_label, self.study.dataset.table.place
         places = [f"{word} {place}" for place in self.places[which]]
         if label is None:
             return places
@@ -81,7 +81,7 @@ class View:
 
     def default_colour(self) -> str | None:
         """The first label that sorts the rows into a few groups."""
-        for name in labels_for(self.study, "group", "number"):
+        for name in self.study.dataset.labels_for("group", "number"):
             if 1 < self.labels[name].head(100_000).n_unique() <= min(FEW_GROUPS, len(self.index) / 2):
                 return name
         return None
@@ -95,7 +95,7 @@ class View:
             return self._of_series(self._given(by), numeric=None)
         if by in self.labels.columns:
             series = self.labels[by]
-            is_number = by in labels_for(self.study, "number")
+            is_number = by in self.study.dataset.labels_for("number")
             return self._of_series(
                 pl.Series(by, label_numbers(self.study, series), nan_to_null=True) if is_number else series,
                 numeric=None if is_number else False,

@@ -70,7 +70,7 @@ class ClusterSource(Source):
         import dask.array as da
 
         tasks = self._tasks(partial(_stacked, width, dtype, self.lengths is None), function)
-        lengths = self.lengths or [np.nan] * len(tasks)
+        lengths: Sequence[float] = self.lengths or [np.nan] * len(tasks)
         chunks = [da.from_delayed(task, (rows, width), dtype) for task, rows in zip(tasks, lengths, strict=True)]
         return da.concatenate(chunks, allow_unknown_chunksizes=True)
 

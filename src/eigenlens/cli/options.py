@@ -1,0 +1,129 @@
+"""The command's arguments and options, with their help."""
+
+from enum import StrEnum
+from typing import Annotated
+
+import typer
+
+
+class Gaps(StrEnum):
+    impute = "impute"
+    drop = "drop"
+    raise_ = "raise"
+
+
+class Method(StrEnum):
+    varimax = "varimax"
+    promax = "promax"
+
+
+class Format(StrEnum):
+    png = "png"
+    svg = "svg"
+    pdf = "pdf"
+
+
+def _option(panel: str, help: str, *names: str, metavar: str | None = None) -> typer.models.OptionInfo:
+    return typer.Option(*names, help=help, metavar=metavar, rich_help_panel=panel, show_default=False)
+
+
+COLUMNS, METHOD, OUTPUT, READING = "Columns", "Method", "Output", "Reading the file (worked out by default)"
+File = Annotated[
+    str,
+    typer.Argument(
+        metavar="FILE",
+        help="CSV, TSV, xlsx, Parquet (a file, folder or glob), Arrow, .npy, .npz, .mtx or .h5ad; - for standard input; "
+        "or example:iris, example:wine, example:usarrests, example:airquality.",
+    ),
+]
+ModelFile = Annotated[str, typer.Argument(metavar="MODEL", help="A file written by fit --model.")]
+Count = Annotated[
+    str | None,
+    _option(
+        METHOD,
+        "Components to keep: a number, a fraction of the variance such as 0.9, or kaiser, broken-stick, parallel, mle, gavish-donoho, cv. Default: enough for 95%.",
+        "-k",
+        "--components",
+        metavar="N|FRACTION|RULE",
+    ),
+]
+Standardize = Annotated[
+    bool,
+    _option(
+        METHOD, "Give each column the same weight, whatever its units (the default).", "--standardize/--no-standardize"
+    ),
+]
+Missing = Annotated[
+    Gaps | None,
+    _option(
+        METHOD,
+        "Estimate gaps, drop their rows, or refuse them. Default: impute, or as the model was fitted.",
+        "--missing",
+    ),
+]
+Columns = Annotated[
+    list[str] | None,
+    _option(COLUMNS, "Analyse this column, and only those named so. Repeatable.", "--column", metavar="NAME"),
+]
+Exclude = Annotated[
+    list[str] | None, _option(COLUMNS, "Leave this column out. Repeatable.", "--exclude", metavar="NAME")
+]
+Labels = Annotated[
+    list[str] | None,
+    _option(
+        COLUMNS, "Carry this column into scores and plots without analysing it. Repeatable.", "--label", metavar="NAME"
+    ),
+]
+Weights = Annotated[
+    str | None, _option(COLUMNS, "A column that counts repeats of each row.", "--weights", metavar="NAME")
+]
+Json = Annotated[bool, _option(OUTPUT, "Print one JSON object instead of text.", "--json")]
+Separator = Annotated[
+    str | None, _option(READING, "One character, or tab or space.", "--separator", "--sep", metavar="CHAR")
+]
+Decimal = Annotated[str | None, _option(READING, "The decimal mark: . or ,", "--decimal", metavar="CHAR")]
+Encoding = Annotated[str | None, _option(READING, "Such as cp1250 or shift_jis.", "--encoding", metavar="NAME")]
+Header = Annotated[bool | None, _option(READING, "Whether the first row names the columns.", "--header/--no-header")]
+Skip = Annotated[int | None, _option(READING, "Lines above the table.", "--skip", metavar="N")]
+Sheet = Annotated[str | None, _option(READING, "A worksheet, by name or by number from 1.", "--sheet", metavar="NAME")]
+Markers = Annotated[
+    list[str] | None,
+    _option(READING, "A further way that gaps are written, such as -999. Repeatable.", "--na", metavar="TEXT"),
+]
+Transpose = Annotated[bool, _option(READING, "The file has one row for each variable.", "--transpose")]
+Rotate = Annotated[Method | None, _option(METHOD, "Rotate the kept components.", "--rotate")]
+Confidence = Annotated[
+    float, _option(METHOD, "Of the limits for odd rows. Default: 0.95.", "--confidence", metavar="P")
+]
+Device = Annotated[
+    str | None, _option(METHOD, "Stream the rows through a PyTorch device, such as cuda.", "--device", metavar="NAME")
+]
+Scheduler = Annotated[
+    str | None, _option(METHOD, "Fit on a Dask cluster whose workers see the file.", "--scheduler", metavar="ADDRESS")
+]
+Scores = Annotated[
+    str | None, _option(OUTPUT, "Write the scores: .csv, .tsv, .parquet, .xlsx or .npy.", "--scores", metavar="OUT")
+]
+Filled = Annotated[str | None, _option(OUTPUT, "Write the table with its gaps estimated.", "--filled", metavar="OUT")]
+ModelOut = Annotated[
+    str | None, _option(OUTPUT, "Save the model, for transform and monitor.", "--model", metavar="OUT.npz")
+]
+Report = Annotated[
+    str | None, _option(OUTPUT, "Write a report that opens in any browser.", "--report", metavar="OUT.html")
+]
+PlotFolder = Annotated[str | None, _option(OUTPUT, "Save the plots in a folder.", "--plots", metavar="FOLDER")]
+PlotFormat = Annotated[Format, _option(OUTPUT, "Default: png.", "--plot-format")]
+Colour = Annotated[str | None, _option(OUTPUT, "The column that colours the rows in plots.", "--color", metavar="NAME")]
+ScoresOut = Annotated[
+    str,
+    _option(
+        OUTPUT,
+        "A .csv, .tsv, .parquet, .xlsx or .npy file. Default: CSV on standard output.",
+        "-o",
+        "--output",
+        metavar="OUT",
+    ),
+]
+OddRowsOut = Annotated[
+    str | None, _option(OUTPUT, "Also write all the odd rows to a file.", "-o", "--output", metavar="OUT")
+]

@@ -1,0 +1,106 @@
+import io
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+from reference import cloud
+
+from eigenlens import PCA, EigenlensError, analyze, load
+from eigenlens.io.opening import EXAMPLES
+
+IRIS = pd.read_csv(EXAMPLES / "iris.csv")
+FORMAT_1 = Path(__file__).parents[1] / "data" / "airquality-format-1.npz"  # fit example:airquality -k 2 --rotate varimax
+
+
+@pytest.mark.parametrize("options", [{}, {"whiten": True, "standardize": True}, {"center": False}])
+@pytest.mark.parametrize("dtype", ["f8", "f4"])
+def test_an_estimator_round_trips(options, dtype, tmp_path):
+    X = (cloud(100, [3, 2, 1, 0.5]) + [0, 1e4, 0, 1e4]).astype(dtype)
+    pca = PCA(2, **options).fit(X)
+    pca.save(tmp_path / "model")
+    scores = load(tmp_path / "model").transform(X)
+    assert scores.dtype == dtype
+    np.testing.assert_allclose(scores, pca.transform(X), rtol=1e-6, atol=1e-9)
+    np.testing.assert_allclose(load(tmp_path / "model").inverse_transform(scores), pca.inverse_transform(scores), atol=1e-3)
+
+
+def test_numpy_alone_can_use_it_and_it_holds_no_rows(tmp_path):
+    result = analyze(IRIS)
+    result.save(tmp_path / "m.npz")
+    with np.load(tmp_path / "m.npz", allow_pickle=False) as m:
+        scores = (IRIS[m["columns"]].to_numpy() - m["mean"]) / m["scale"] @ m["components"].T
+        assert max(m[key].size for key in m.files) == 8
+    np.testing.assert_allclose(scores, result.scores[["PC1", "PC2"]], atol=1e-12)
+
+
+def test_format_1_still_opens_whole():
+    model, fresh = load(FORMAT_1), analyze("example:airquality", 2, rotate="varimax")
+    np.testing.assert_allclose(model.transform("example:airquality"), fresh.scores, atol=5e-3)
+    np.testing.assert_allclose(model.limits[:5], fresh.limits[:5], rtol=5e-3)
+    assert model.columns == fresh.columns
+
+
+def test_new_tables_are_matched_by_name(tmp_path):
+    result = analyze(IRIS)
+    new = IRIS.iloc[:1, ::-1].assign(PC1="mine")
+    new.to_csv(tmp_path / "one.csv", index=False, sep=";", decimal=",")
+    assert result.transform(tmp_path / "one.csv").row(0)[:3] == ("setosa", "mine", pytest.approx(-2.257141))
+    IRIS.to_csv(tmp_path / "bare.csv", index=False, header=False)
+    np.testing.assert_allclose(result.transform(tmp_path / "bare.csv")["PC2"], result.scores["PC2"])
+    with pytest.raises(EigenlensError, match="lacks 'Petal.Width'"):
+        result.transform(IRIS.drop(columns="Petal.Width"))
+
+
+def test_limits_do_not_move_and_the_cause_is_named():
+    model = analyze("example:wine", 3, confidence=0.999).model
+    new, before = pd.read_csv(EXAMPLES / "wine.csv")[:20], model.limits
+    new.loc[11, "hue"] += 3
+    odd = model.monitor(new)
+    assert list(odd.index) == [11]
+    assert odd["variables"].item().startswith("hue")
+    assert model.limits == before
+
+
+def changed(**changes):
+    with np.load(FORMAT_1) as stored:
+        arrays = {key: value for key, value in {**stored, **changes}.items() if value is not None}
+    np.savez(buffer := io.BytesIO(), **arrays)
+    return buffer.getvalue()
+
+
+@pytest.mark.parametrize(("content", "message"), [
+    (b"a,b\n1,2\n", "not an eigenlens model"),
+    (FORMAT_1.read_bytes()[:-50] if FORMAT_1.exists() else b"", "damaged"),
+    (changed(eigenlens_format=2), "format 2.*Upgrade"),
+    (changed(mean=None), "no 'mean'"),
+    (changed(mean=np.zeros(5)), "'mean' has the wrong"),
+    (changed(components=np.ones((2, 6))), "unit length"),
+    (changed(shares=np.array([np.nan, 1])), "impossible"),
+    (changed(columns=np.array([print] * 6, object)), "damaged"),
+], ids=lambda value: value if isinstance(value, str) else "")  # fmt: skip
+def test_bad_files(content, message, tmp_path):
+    (tmp_path / "m.npz").write_bytes(content)
+    with pytest.raises(EigenlensError, match=f"m.npz.*{message}"):
+        load(tmp_path / "m.npz")
+
+
+VALUES = [None, 0, -1, 1.5, 1e-300, True, "x", np.zeros(6), np.ones(6), np.zeros((6, 0)), np.ones((2, 2)), np.zeros(0), np.array(list("abcdef"))]
+
+
+@settings(max_examples=300, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@given(st.data())
+def test_any_damage_gives_a_usable_model_or_our_error(tmp_path, data):
+    with np.load(FORMAT_1) as stored:
+        changes = data.draw(st.dictionaries(st.sampled_from(stored.files), st.sampled_from(VALUES), max_size=2))
+    content = bytearray(changed(**changes))
+    for position in data.draw(st.lists(st.integers(0, len(content) - 1), max_size=0 if changes else 3)):
+        content[position] ^= 0x41
+    (tmp_path / "m.npz").write_bytes(content)
+    try:
+        scores = load(tmp_path / "m.npz").transform(np.array([[1, np.nan, 3, 4, 5, 6]]))
+    except EigenlensError:
+        return
+    assert np.isfinite(scores).all()
