@@ -20,7 +20,14 @@ posix = pytest.mark.skipif(os.name != "posix", reason="needs signals and resourc
 def test_the_summary(cli):
     status, out, err = cli("fit", "example:iris")
     assert (status, err) == (0, "")
-    for words in ("150 rows and 4 columns, standardised", "Species (text)", "95.81%", "████", "Petal.Length +0.58", "Kaiser 1"):
+    for words in (
+        "150 rows and 4 columns, standardised",
+        "Species (text)",
+        "95.81%",
+        "████",
+        "Petal.Length +0.58",
+        "Kaiser 1",
+    ):
         assert words in out
 
 
@@ -88,7 +95,9 @@ def test_names_cannot_steer_the_terminal(cli):
 def test_standard_input_an_ascii_terminal_and_light_imports():
     script = "import atexit, sys; atexit.register(lambda: print({'sklearn', 'scipy', 'llvmlite', 'matplotlib', 'pandas'} & set(sys.modules)))\nfrom eigenlens.cli.main import main; main()"
     environment = {**os.environ, "PYTHONIOENCODING": "ascii"}
-    done = subprocess.run([sys.executable, "-c", script, "fit", "-"], input=IRIS.to_csv(), capture_output=True, text=True, env=environment)
+    done = subprocess.run(
+        [sys.executable, "-c", script, "fit", "-"], input=IRIS.to_csv(), capture_output=True, text=True, env=environment
+    )
     assert "standard input: 150 rows" in done.stdout
     assert "####" in done.stdout
     assert done.stdout.endswith("set()\n")

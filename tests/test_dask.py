@@ -19,7 +19,9 @@ FRAME = pd.DataFrame(X).add_prefix("v")
 
 
 @pytest.mark.parametrize("chunks", [(100, 10), (37, 3), ((1, 0, 1199), (10,))])
-@pytest.mark.parametrize("data", [X, X.astype("f4"), cloud(1200, np.logspace(0, -11, 10))], ids=["offset", "float32", "steep"])
+@pytest.mark.parametrize(
+    "data", [X, X.astype("f4"), cloud(1200, np.logspace(0, -11, 10))], ids=["offset", "float32", "steep"]
+)
 def test_arrays_with_any_chunks(data, chunks):
     pca = PCA()
     scores = pca.fit_transform(da.from_array(data, chunks))
@@ -45,9 +47,15 @@ def test_frames_weights_gaps_and_unknown_lengths():
     assert_fits(PCA(3).fit(da.from_array(X, 500), sample_weight=weights), np.repeat(X, weights, axis=0))
     assert_fits(PCA(3).partial_fit(frame.to_dask_array()), X)
 
-    gappy = FRAME.mask(np.arange(X.size).reshape(X.shape) % 701 == 700).iloc[:, :]
-    found, expected = (PCA(3, missing="impute").fit(each).components_ for each in (dd.from_pandas(gappy, npartitions=5), gappy))
+    gappy = FRAME.mask(np.arange(X.size).reshape(X.shape) % 701 == 700)
+    found, expected = (
+        PCA(3, missing="impute").fit(each).components_ for each in (dd.from_pandas(gappy, npartitions=5), gappy)
+    )
     np.testing.assert_allclose(found, expected, atol=1e-7)
+    wide = gappy.to_numpy().T
+    assert PCA(2, missing="impute").fit(da.from_array(wide, 4)).noise_variance_ == pytest.approx(
+        PCA(2, missing="impute").fit(wide).noise_variance_
+    )
     with pytest.raises(EigenlensError, match="'v3', row 20 of partition 2"):
         PCA().fit(dd.from_pandas(FRAME.assign(v3=FRAME["v3"].mask(FRAME.index == 500)), npartitions=5))
 
@@ -89,10 +97,16 @@ def test_the_command_on_a_cluster(client, cli, streamed):
     gappy.to_csv("t.csv", index=False)
     gappy.to_parquet("t.parquet")
     for name, missing in (("t.csv", "drop"), ("t.parquet", "impute")):
-        status, out, err = cli("fit", name, "--missing", missing, "--scheduler", client.scheduler.address, "--json", "--scores", "s.csv")
+        status, out, err = cli(
+            "fit", name, "--missing", missing, "--scheduler", client.scheduler.address, "--json", "--scores", "s.csv"
+        )
         assert status == 0, err
         found, expected = json.loads(out), analyze(gappy, missing=missing)
-        assert (found["rows"], found["missing_cells"], len(pd.read_csv("s.csv"))) == (expected.n_rows, 17, expected.n_rows)
+        assert (found["rows"], found["missing_cells"], len(pd.read_csv("s.csv"))) == (
+            expected.n_rows,
+            17,
+            expected.n_rows,
+        )
         np.testing.assert_allclose(found["eigenvalues"], expected.eigenvalues, rtol=1e-9)
 
 

@@ -70,7 +70,11 @@ def test_results_stay_on_the_device(put, dtype):
         (there.score_samples(rows), here.score_samples(data)),
         (PCA(2).partial_fit(rows[:3, :]).partial_fit(rows[3:, :]).explained_variance_, here.explained_variance_),
     ]:  # fmt: skip
-        assert (type(found), Home.of(found).device, get(found).dtype) == (type(rows), Home.of(rows).device, expected.dtype)
+        assert (type(found), Home.of(found).device, get(found).dtype) == (
+            type(rows),
+            Home.of(rows).device,
+            expected.dtype,
+        )
         np.testing.assert_allclose(get(found), expected, rtol=1e-4, atol=1e-4)
     assert there.score(rows) == pytest.approx(here.score(data), rel=1e-5)
 

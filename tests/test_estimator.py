@@ -270,3 +270,21 @@ def test_summaries_merge_across_processes_and_column_orders():
 def test_partial_fit_after_a_fit_that_kept_no_summary():
     with pytest.raises(EigenlensError, match="partial_fit for every batch"):
         PCA(2).fit(X.T).partial_fit(X.T)
+
+
+def test_counting_rows_needs_no_solve_and_a_failed_fit_loses_nothing():
+    pca = PCA(3).partial_fit(X[:2])
+    assert (pca.n_samples_seen_, hasattr(pca, "components_")) == (2, False)
+    with pytest.raises(EigenlensError):
+        pca.fit(X).fit(Summary.of(X[:1]))
+    assert_fits(pca, X)
+
+
+def test_names_survive_a_summary_without_any():
+    data = frame("pandas")
+    assert_fits(PCA(3).fit(Summary.of(X[:20]) + Summary.of(data[20:40]) + Summary.of(data[40:][NAMES[::-1]])), X)
+
+
+def test_weights_that_add_up_to_one():
+    weighted, plain = PCA(2, ddof=0).fit(X, sample_weight=np.full(200, 1 / 200)), PCA(2, ddof=0).fit(X)
+    assert weighted.score(X) == pytest.approx(plain.score(X))

@@ -13,10 +13,11 @@ from .analysis import rows, suggest, uncertainty, variables
 from .analysis.cleaning import Missing
 from .analysis.findings import Findings
 from .analysis.limits import Limits
+from .analysis.request import Request
 from .analysis.roles import Choice
 from .analysis.rotation import rotate
 from .analysis.saved import SavedModel
-from .analysis.study import Request, component_names, run
+from .analysis.study import component_names, run
 from .analysis.tables import Tables
 from .core import crossval
 from .core.types import Array
@@ -97,7 +98,7 @@ def analyze(
 
 
 def _names(names: Iterable[str] | str | None) -> tuple[str, ...]:
-    return (names,) if isinstance(names, str) else () if names is None else tuple(names)
+    return (str(names),) if isinstance(names, str | int) else () if names is None else tuple(names)
 
 
 class Rotated(NamedTuple):
@@ -324,7 +325,7 @@ class Analysis:
         """The share of each row's squared distance from the centre that each component shows; of new rows, if given."""
         if data is None:
             return self._tables.by_row(self._study, rows.cos2(self._study))
-        study = self.model.applied_to(data, Reading.of(**reading))
+        study = self.model.new_rows(data, **reading)
         return Tables(data).by_row(study, rows.cos2(study))
 
     @cached_property
@@ -350,9 +351,11 @@ class Analysis:
         return self._tables.by_row(self._study, rows.odd(self._study, self.limits.t2, self.limits.q), with_places=True)
 
     def distance_contributions(self, row: int | str, data: Any = None, **reading: Any) -> Any:
-        """Each variable's part in one row's T² and Q. `row` is a label, or the line or row that `odd_rows` shows."""
-        study = self._study if data is None else self.model.applied_to(data, Reading.of(**reading))
-        parts = rows.variable_contributions(self._model, rows.find(study, row).numbers)
+        """Each variable's part in one row's T² and Q. `row` is a label, or the place or index in `odd_rows`."""
+        study = self._study if data is None else self.model.new_rows(data, **reading)
+        parts = rows.variable_contributions(
+            self._model, rows.find(study, (self._tables if data is None else Tables(data)).place_of(row)).numbers
+        )
         return self._by_variable(np.concatenate(parts).T, ["T2", "Q"])
 
     # New rows, and outputs
@@ -389,7 +392,7 @@ class Analysis:
         """Matplotlib plots, such as `plot.scree()` and `plot.biplot()`."""
         from .report.plots import Plots
 
-        return Plots(self._findings)
+        return Plots(self._findings, place_of=self._tables.place_of)
 
     def report(self, path: Path) -> None:
         """Write one HTML file, which works offline, with the findings, plots and tables."""

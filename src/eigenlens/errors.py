@@ -42,9 +42,10 @@ class NotFiniteError(EigenlensError):
             problem = 'is missing (NaN). Drop or fill that row, or pass missing="impute" to fit and estimate the gaps.'
         else:
             problem = "is missing (NaN), and gaps in a sparse matrix cannot be estimated. Fill it, or pass dense data."
-        super().__init__(
-            f"Column {column if name is None else repr(name)}, row {row}{part and ' of '}{part} (counting from 0) {problem}"
+        self.place = (
+            f"Column {column if name is None else repr(name)}, row {row}{part and ' of '}{part} (counting from 0)"
         )
+        super().__init__(f"{self.place} {problem}")
 
     def named(self, names: Sequence[str]) -> NotFiniteError:
         return NotFiniteError(self.row, self.column, self.value, self.can_impute, names[self.column], self.part)

@@ -6,6 +6,7 @@ import math
 import numbers
 import warnings
 from collections.abc import Callable
+from copy import copy
 from dataclasses import dataclass, replace
 from functools import cached_property
 from os import PathLike
@@ -57,7 +58,10 @@ def _learned(read: Callable[[Model], Any], write: Callable[[Model, Array], Model
     """A fitted attribute. Derived arrays are read-only, so that an edit in place cannot silently do nothing."""
 
     def getter(self: PCA) -> Any:
-        model = self._fitted.model
+        try:
+            model = self._fitted.model
+        except EigenlensError as error:  # too few batches so far
+            raise _NotYet(str(error)) from None
         value = read(model)
         if isinstance(value, np.ndarray) and value is not model.components:
             with np.errstate(over="ignore"):
@@ -68,7 +72,11 @@ def _learned(read: Callable[[Model], Any], write: Callable[[Model, Array], Model
 
     def setter(self: PCA, value: Any) -> None:
         assert write is not None
-        self._fitted.model = write(self._fitted.model, np.array(value, float))
+        model, state = (
+            write(self._fitted.model, np.array(value, float)),
+            copy(self._fitted),
+        )  # a copied PCA shares the old
+        state.model, self._state = model, state
 
     return property(getter, setter if write else None)
 
@@ -178,20 +186,31 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # 
     scale_ = _learned(lambda m: m.scaling.scale)
     var_ = _learned(lambda m: m.scaling.deviations**2 * (1 - m.ddof / m.weight))
     noise_variance_ = _learned(lambda m: m.noise_share * m.total * m.total)
-    n_components_ = _n_features_out = _learned(lambda m: m.k)
-    n_samples_ = n_samples_seen_ = _learned(lambda m: int(m.weight) if m.weight.is_integer() else m.weight)
+    n_components_ = _learned(lambda m: m.k)
+    _n_features_out = _learned(lambda m: m.k)
+    _constant = _learned(lambda m: np.flatnonzero(m.scaling.deviations == 0).tolist())
     solver_ = _learned(lambda m: m.solver)
     solver_reason_ = _learned(lambda m: m.reason)
 
     @property
+    def n_samples_(self) -> float:
+        state = self._fitted
+        weight = state.model.weight if state.summary is None else state.summary.n_samples
+        return int(weight) if weight.is_integer() else weight
+
+    @property
+    def n_samples_seen_(self) -> float:
+        return self.n_samples_
+
+    @property
     def constant_features_(self) -> list[Any]:
-        names, constant = self._fitted.names, np.flatnonzero(self._fitted.model.scaling.deviations == 0)
-        return [int(column) if names is None else names[column] for column in constant]
+        names = self._fitted.names
+        return [column if names is None else names[column] for column in self._constant]
 
     @property
     def summary_(self) -> Summary:
         if self._fitted.summary is None:
-            raise _NoSummary(
+            raise _NotYet(
                 f"`fit` keeps a summary only of tall data with at most {WIDEST_KEPT_SUMMARY} columns, so there is none "
                 "to add to. Use partial_fit for every batch, the first included."
             )
@@ -203,8 +222,9 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # 
         `sample_weight` counts repeats of each row. `y` is ignored.
         """
         if isinstance(X, Summary):
-            self._remember(_State(self._settings(), X.n_features, X.names, self._unweighted(X, sample_weight)))
-            _ = self._fitted.model
+            state = _State(self._settings(), X.n_features, X.names, self._unweighted(X, sample_weight))
+            _ = state.model  # a fit that fails leaves the earlier one in place
+            self._remember(state)
         else:
             self._fit(as_rows(X, sample_weight, device=self.device))
         return self
@@ -277,7 +297,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # 
         for name, choices in (("svd_solver", SOLVERS), ("missing", ("raise", "impute"))):
             if getattr(self, name) not in choices:
                 raise EigenlensError(f"{name}={getattr(self, name)!r} must be one of {listed(choices)}.")
-        if not (isinstance(self.ddof, int | float | numbers.Real) and 0 <= self.ddof < math.inf):
+        if not (isinstance(self.ddof, int | numbers.Real) and 0 <= self.ddof < math.inf):
             raise EigenlensError(f"ddof={self.ddof!r} must be a number from 0, usually 0 or 1.")
         return Settings(keep.rule(self.n_components), bool(self.center), bool(self.standardize), self.ddof)
 
@@ -331,5 +351,5 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # 
         return tags
 
 
-class _NoSummary(EigenlensError, AttributeError):
+class _NotYet(EigenlensError, AttributeError):
     """An AttributeError too, so that tools which list a fitted estimator's attributes pass over it."""

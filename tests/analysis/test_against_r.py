@@ -58,7 +58,9 @@ def test_prcomp_and_factominer(name):
 def test_monitoring(name):
     expected = R[name]
     result = analyze(f"example:{name}", expected["k"], columns=expected["columns"], missing="drop")
-    assert (result.limits.t2, result.limits.t2_new) == pytest.approx((expected["t2_limit_train"], expected["t2_limit_new"]))
+    assert (result.limits.t2, result.limits.t2_new) == pytest.approx(
+        (expected["t2_limit_train"], expected["t2_limit_new"])
+    )
     assert result.limits.q == pytest.approx(expected["q_limit_montecarlo"], rel=0.02)
     parts = result.distance_contributions(2)
     for statistic in ("T2", "Q"):
@@ -66,7 +68,9 @@ def test_monitoring(name):
         np.testing.assert_allclose(parts[statistic], expected[f"{statistic.lower()}_contrib_first"], atol=1e-8)
 
 
-@pytest.mark.parametrize(("method", "tolerance"), [("varimax", 1e-6), ("promax", 5e-3)])  # psych stops promax's varimax early
+@pytest.mark.parametrize(
+    ("method", "tolerance"), [("varimax", 1e-6), ("promax", 5e-3)]
+)  # psych stops promax's varimax early
 def test_psych_rotations(method, tolerance):
     loadings = np.array(R["bfi"]["unrotated"])
     lengths = np.linalg.norm(loadings, axis=0)
@@ -91,7 +95,9 @@ def test_factominer_supplementary_and_weighted():
     result, r = analyze(data, 5, labels=["Rank", "Points"], ddof=0), expected["factominer_supplementary"]
     assert_same_but_for_sign(numbers(result.supplementary_variables), r["quanti_sup"]["coord"])
     for statistic, key in (("centroids", "coord"), ("cos2", "cos2"), ("v_tests", "v_test")):
-        assert_same_but_for_sign(numbers(result.categories(statistic).query("label == 'Competition'")), r["quali_sup"][key])
+        assert_same_but_for_sign(
+            numbers(result.categories(statistic).query("label == 'Competition'")), r["quali_sup"][key]
+        )
     assert_same_but_for_sign(numbers(result.eta_squared.query("label == 'Competition'")), r["quali_sup"]["eta2"])
 
     result, r = analyze(data[:36], 5, columns=expected["columns"], ddof=0), expected["factominer_ind_sup"]["ind_sup"]
@@ -100,7 +106,11 @@ def test_factominer_supplementary_and_weighted():
 
     r = expected["factominer_weighted"]
     result = analyze(data.assign(w=r["weights"]), 5, columns=expected["columns"], weights="w", ddof=0)
-    for table, key in ((result.correlations, "var_coord"), (result.scores, "ind_coord_head"), (result.row_contributions, "ind_contrib_head")):
+    for table, key in (
+        (result.correlations, "var_coord"),
+        (result.scores, "ind_coord_head"),
+        (result.row_contributions, "ind_contrib_head"),
+    ):
         assert_same_but_for_sign(numbers(table), r[key])
 
 

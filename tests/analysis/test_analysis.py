@@ -28,6 +28,9 @@ def pcs(table, prefix="PC"):
     ("PassengerId", RNG.permutation(100), "ids"),
     ("subject_id", np.arange(100) // 4, "ids"),
     ("Sample code number", RNG.permutation(9000)[:100], "ids"),
+    ("Roll No", RNG.permutation(900)[:100], "ids"),
+    ("SUBJID", RNG.permutation(900)[:100], "ids"),
+    ("ID (mm)", RNG.permutation(900)[:100], None),
     ("target", np.arange(100) % 3, "class labels"),
     ("Class", (np.arange(100) % 2) * 2.0, "class labels"),
     ("when", pd.date_range("2026-01-01", periods=100, tz="UTC"), "dates or times"),
@@ -63,7 +66,19 @@ def test_roles_can_be_overridden():
 ])  # fmt: skip
 def test_tables_come_in_the_callers_library(data, kind):
     result = analyze(data)
-    tables = [getattr(result, name) for name in ("scores", "loadings", "variance", "filled", "odd_rows", "eta_squared", "supplementary_variables", "correlation_matrix")]
+    tables = [
+        getattr(result, name)
+        for name in (
+            "scores",
+            "loadings",
+            "variance",
+            "filled",
+            "odd_rows",
+            "eta_squared",
+            "supplementary_variables",
+            "correlation_matrix",
+        )
+    ]
     assert all(type(table) is kind for table in [*tables, result.categories(), *result.rotated()])
     assert np.asarray(result.scores["PC1"])[0] == pytest.approx(-2.257141)
 
@@ -73,6 +88,17 @@ def test_pandas_keeps_its_index_and_label_types():
     data.iloc[3, 0] = np.nan
     scores = analyze(data, missing="drop").scores
     pd.testing.assert_series_equal(scores["Species"], data["Species"].drop("f3"))
+
+
+def test_a_pandas_row_is_named_by_its_index():
+    result = analyze(IRIS[10:], 2)
+    row = result.odd_rows.index[0]
+    assert result.distance_contributions(row)["Q"].sum() == pytest.approx(result.odd_rows.loc[row, "Q"])
+
+
+@pytest.mark.parametrize("data", [np.where(X > 3, -99.9, X), FRAME.mask(FRAME > 3, -99.9).astype("f4")])
+def test_numbers_that_mark_gaps(data):
+    assert analyze(data, gap_markers=-99.9).missing_cells == np.count_nonzero(X > 3)
 
 
 @pytest.mark.parametrize(("data", "k", "why"), [
@@ -122,7 +148,11 @@ def test_matrices_errors_and_formulas():
     np.testing.assert_allclose(pcs(result.correlations), np.corrcoef(X.T, pcs(result.scores).T)[:4, 4:])
     rebuilt = result.model.inverse_transform(result.scores)
     assert result.variance["reconstruction_error"][1] == pytest.approx(np.sqrt(np.mean((rebuilt - X) ** 2)))
-    assert analyze(IRIS).formulas[0].startswith("PC1 = 0.58 z(Petal.Length) + 0.56 z(Petal.Width) + 0.52 z(Sepal.Length) - 0.27")
+    assert (
+        analyze(IRIS)
+        .formulas[0]
+        .startswith("PC1 = 0.58 z(Petal.Length) + 0.56 z(Petal.Width) + 0.52 z(Sepal.Length) - 0.27")
+    )
 
 
 def test_adequacy_against_partial_correlations_by_regression():
@@ -145,7 +175,9 @@ def test_supplementary_columns(tmp_path, any_length):
     np.testing.assert_allclose(pcs(result.supplementary_variables)[0], scores.corrwith(IRIS["Petal.Width"]))
     centroids = scores.groupby(IRIS["Species"]).mean()
     np.testing.assert_allclose(pcs(result.categories()), centroids)
-    np.testing.assert_allclose(pcs(result.categories("v_tests")), centroids / np.sqrt(scores.var(ddof=0) / 50 * 100 / 149))
+    np.testing.assert_allclose(
+        pcs(result.categories("v_tests")), centroids / np.sqrt(scores.var(ddof=0) / 50 * 100 / 149)
+    )
     f = stats.f_oneway(*np.split(scores.to_numpy(), 3)).statistic
     np.testing.assert_allclose(pcs(result.eta_squared)[0], 2 * f / (2 * f + 147))
 
@@ -163,7 +195,10 @@ def test_weights_repeat_rows(gaps, tmp_path, any_length):
     data = IRIS.assign(w=np.arange(150) % 4)
     data.iloc[::7, 1] = np.nan if gaps else 3
     data.to_csv(tmp_path / "t.csv", index=False)
-    weighted, repeated = analyze(tmp_path / "t.csv", 2, weights="w"), analyze(data.loc[data.index.repeat(data["w"])], 2, exclude="w")
+    weighted, repeated = (
+        analyze(tmp_path / "t.csv", 2, weights="w"),
+        analyze(data.loc[data.index.repeat(data["w"])].reset_index(drop=True), 2, exclude="w"),
+    )
     np.testing.assert_allclose(weighted.eigenvalues, repeated.eigenvalues, rtol=1e-9)
     np.testing.assert_allclose(weighted.limits[:5], repeated.limits[:5], rtol=1e-9)
     np.testing.assert_allclose(pcs(weighted.categories("v_tests")), pcs(repeated.categories("v_tests")), rtol=1e-8)
@@ -179,8 +214,11 @@ def test_sparse_gives_the_dense_analysis():
     data = counts(300, 20, 0.3)
     sparse, dense = analyze(sp.csc_array(data), 3), analyze(data.toarray(), 3)
     for name in ("scores", "distances", "correlations"):
-        np.testing.assert_allclose(getattr(sparse, name)[:, 1:].cast(float), getattr(dense, name)[:, 1:].cast(float), atol=1e-9)
-    assert sparse.odd_rows["variables"].to_list() == dense.monitor(data).head(0)["variables"].to_list() + dense.odd_rows["variables"].to_list()
+        np.testing.assert_allclose(
+            getattr(sparse, name)[:, 1:].cast(float), getattr(dense, name)[:, 1:].cast(float), atol=1e-9
+        )
+    assert sparse.odd_rows["variables"].to_list() == dense.odd_rows["variables"].to_list()
+    assert dense.monitor(data)["row"].to_list() == dense.monitor(data.toarray())["row"].to_list()
 
 
 @pytest.mark.parametrize(("data", "k", "absent"), [
@@ -222,7 +260,10 @@ def test_bootstrap_coverage(n, tables):
         intervals = result.bootstrap(100, level=0.9, seed=seed)
         true = directions[:, :3] * SPREADS[:3]
         true = (true * np.sign((true * pcs(result.loadings)).sum(axis=0))).T.ravel()
-        for hits, table, truth in ((values, intervals.eigenvalues, SPREADS[:3] ** 2), (loadings, intervals.loadings, true)):
+        for hits, table, truth in (
+            (values, intervals.eigenvalues, SPREADS[:3] ** 2),
+            (loadings, intervals.loadings, true),
+        ):
             hits.extend((table["low"].to_numpy() <= truth) & (truth <= table["high"].to_numpy()))
     margin = 3 * np.sqrt(0.09 / len(values))
     assert abs(np.mean(values) - 0.9) < margin
@@ -230,7 +271,9 @@ def test_bootstrap_coverage(n, tables):
     assert result.bootstrap(100, level=0.9, seed=seed).loadings.equals(intervals.loadings)
 
 
-@pytest.mark.parametrize("spreads", [SPREADS, np.r_[9, 7, 1, np.full(40, 0.2)]])  # the second defeats Jackson and Mudholkar
+@pytest.mark.parametrize(
+    "spreads", [SPREADS, np.r_[9, 7, 1, np.full(40, 0.2)]]
+)  # the second defeats Jackson and Mudholkar
 @pytest.mark.parametrize("n", [40, 1000])
 def test_false_alarm_rates(spreads, n):
     fitted, new = [], []

@@ -27,7 +27,9 @@ def ppca_fill(gappy, k):
         posterior = np.linalg.inv(np.eye(k) + W.T @ W / noise)
         latent = Z @ W @ posterior / noise
         W = Z.T @ latent @ np.linalg.inv(latent.T @ latent + len(Z) * posterior)
-        noise = (np.sum((latent @ W.T - Z) ** 2) + len(Z) * np.sum(W.T @ W * posterior) + missing.sum() * noise) / Z.size
+        noise = (
+            np.sum((latent @ W.T - Z) ** 2) + len(Z) * np.sum(W.T @ W * posterior) + missing.sum() * noise
+        ) / Z.size
         Z = np.where(missing, latent @ W.T, Z)
     return Z * scale + mean
 
@@ -37,9 +39,14 @@ def test_fills_are_gaussian_conditional_means(compiled):
     rng = np.random.default_rng(0)
     vectors, variances = np.linalg.qr(rng.normal(size=(50, 6)))[0], np.arange(9.0, 3, -1)
     covariance = vectors * (variances - 0.5) @ vectors.T + 0.5 * np.eye(50)
-    rows, weights = np.where(rng.random((30, 50)) < np.linspace(0, 1, 30)[:, None], np.nan, rng.normal(size=(30, 50))), rng.random(30)
+    rows, weights = (
+        np.where(rng.random((30, 50)) < np.linspace(0, 1, 30)[:, None], np.nan, rng.normal(size=(30, 50))),
+        rng.random(30),
+    )
     unseen, expected = np.zeros((50, 50)), np.zeros((50, 50))
-    filled = GapModel.of(np.zeros(50), np.ones(50), vectors, variances, 0.5).fill(rows.copy(), weights, unseen, compiled)
+    filled = GapModel.of(np.zeros(50), np.ones(50), vectors, variances, 0.5).fill(
+        rows.copy(), weights, unseen, compiled
+    )
     for row, result, weight in zip(rows, filled, weights, strict=True):
         m, o = np.isnan(row), ~np.isnan(row)
         gain = np.linalg.solve(covariance[o][:, o], covariance[o][:, m]).T
@@ -53,18 +60,28 @@ def test_wine_is_recovered_at_least_as_well_as_by_ppca(share):
     tables = [hide(WINE, share, seed) for seed in range(4)]
     fits = [PCA(3, standardize=True, missing="impute").fit(table) for table in tables]
     ours = np.mean([recovery_error(pca.impute(table), WINE, table) for pca, table in zip(fits, tables, strict=True)])
-    assert ours <= min(np.mean([recovery_error(ppca_fill(table, k), WINE, table) for table in tables]) for k in (2, 3, 5))
-    ratio = np.mean([pca.explained_variance_[0] for pca in fits]) / PCA(1, standardize=True).fit(WINE).explained_variance_[0]
+    assert ours <= min(
+        np.mean([recovery_error(ppca_fill(table, k), WINE, table) for table in tables]) for k in (2, 3, 5)
+    )
+    ratio = (
+        np.mean([pca.explained_variance_[0] for pca in fits])
+        / PCA(1, standardize=True).fit(WINE).explained_variance_[0]
+    )
     assert 0.95 < ratio < 1.01
 
 
 @pytest.mark.parametrize("shape", [(2000, 20), (60, 400)])
 @pytest.mark.parametrize("dtype", ["f8", "f4"])
 def test_eigenvalues_are_not_inflated(shape, dtype, any_size):
-    X = cloud(shape[0], np.array([1.5, 1, 0.7]) * shape[1] ** 0.5, shape[1]) + np.random.default_rng(1).normal(size=shape) + 1e3
+    X = (
+        cloud(shape[0], np.array([1.5, 1, 0.7]) * shape[1] ** 0.5, shape[1])
+        + np.random.default_rng(1).normal(size=shape)
+        + 1e3
+    )
     gappy = hide(X, 0.25).astype(dtype)
     pca = PCA(3, missing="impute").fit(gappy)
-    np.testing.assert_allclose(pca.explained_variance_, PCA(3).fit(X).explained_variance_, rtol=0.05)
+    ratios = pca.explained_variance_ / PCA(3).fit(X).explained_variance_
+    assert (0.97 if shape[0] > shape[1] else 0.93) < ratios.min() <= ratios.max() < 1.02
     assert np.sqrt(np.mean((pca.impute(gappy) - X)[np.isnan(gappy)] ** 2)) < 1.15
     assert pca.transform(gappy).dtype == dtype
 

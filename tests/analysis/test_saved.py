@@ -12,7 +12,9 @@ from eigenlens import PCA, EigenlensError, analyze, load
 from eigenlens.io.opening import EXAMPLES
 
 IRIS = pd.read_csv(EXAMPLES / "iris.csv")
-FORMAT_1 = Path(__file__).parents[1] / "data" / "airquality-format-1.npz"  # fit example:airquality -k 2 --rotate varimax
+FORMAT_1 = (
+    Path(__file__).parents[1] / "data" / "airquality-format-1.npz"
+)  # fit example:airquality -k 2 --rotate varimax
 
 
 @pytest.mark.parametrize("options", [{}, {"whiten": True, "standardize": True}, {"center": False}])
@@ -24,7 +26,9 @@ def test_an_estimator_round_trips(options, dtype, tmp_path):
     scores = load(tmp_path / "model").transform(X)
     assert scores.dtype == dtype
     np.testing.assert_allclose(scores, pca.transform(X), rtol=1e-6, atol=1e-9)
-    np.testing.assert_allclose(load(tmp_path / "model").inverse_transform(scores), pca.inverse_transform(scores), atol=1e-3)
+    np.testing.assert_allclose(
+        load(tmp_path / "model").inverse_transform(scores), pca.inverse_transform(scores), atol=1e-3
+    )
 
 
 def test_numpy_alone_can_use_it_and_it_holds_no_rows(tmp_path):
@@ -87,7 +91,21 @@ def test_bad_files(content, message, tmp_path):
         load(tmp_path / "m.npz")
 
 
-VALUES = [None, 0, -1, 1.5, 1e-300, True, "x", np.zeros(6), np.ones(6), np.zeros((6, 0)), np.ones((2, 2)), np.zeros(0), np.array(list("abcdef"))]
+VALUES = [
+    None,
+    0,
+    -1,
+    1.5,
+    1e-300,
+    True,
+    "x",
+    np.zeros(6),
+    np.ones(6),
+    np.zeros((6, 0)),
+    np.ones((2, 2)),
+    np.zeros(0),
+    np.array(list("abcdef")),
+]
 
 
 @settings(max_examples=300, suppress_health_check=[HealthCheck.function_scoped_fixture])

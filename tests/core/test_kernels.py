@@ -36,7 +36,7 @@ def test_the_estimate_of_rounding_error_is_honest():
     scatter.add(x, np.zeros(64), whole_numbers=False)
     estimate, products = scatter.rounding_error(), scatter.result()[1]
     errors = (products - x.astype(float).T @ x) / products[0, 0]
-    assert estimate / 4 < errors.std() < estimate
+    assert estimate / 3 < errors.std() < estimate
 
 
 @pytest.mark.parametrize("shift", [0, 5])

@@ -112,6 +112,29 @@ def test_rounding_to_integers_keeps_the_contract(kind):
     assert_fits(PCA(100).fit(X), X)
 
 
+@pytest.mark.parametrize("k", [0.95, 0.99])
+def test_rounding_is_undone_where_its_residuals_would_be_too_large(k, monkeypatch):
+    monkeypatch.setattr(plan, "may_round", lambda *_: True)
+    X = cloud(6000, np.linspace(1, 0.2, 768)).astype("f4")
+    assert_fits(PCA(k).fit(X), X)
+
+
+def test_float32_krylov_invents_nothing_past_the_rank():
+    X = counts(12, 900, 0.05).astype("f4")[np.random.default_rng(0).integers(0, 12, 6000)]
+    model = fit_by("krylov", X, 20)
+    assert_contract(model.components, model.variances, X)
+    assert not model.variances[11:].any()
+
+
+@pytest.mark.parametrize("route", ["covariance", "gram", "krylov"])
+@pytest.mark.parametrize(("value", "dtype"), [(1e10, "f4"), (9.97e36, "f4"), (9.97e36, "f8")])
+def test_a_row_without_weight_has_no_effect(route, value, dtype):
+    X = cloud(400, FALLING[:300]).astype(dtype)
+    X[0] = value
+    model = fit_by(route, X, 3, np.arange(400) > 0)
+    assert_contract(model.components, model.variances, X[1:])
+
+
 @pytest.mark.parametrize(
     ("shape", "k", "route"), [((5000, 30), 3, "covariance"), ((50, 4000), 20, "gram"), ((3000, 2500), 2, "krylov")]
 )

@@ -35,9 +35,12 @@ def workbook(path):
     book = openpyxl.Workbook()
     book.active["A1"] = "About this survey"
     sheet = book.create_sheet("Data")
-    for row, values in enumerate([[*FRAME.columns, "day"], *([*row, datetime.date(2026, 1, 2)] for row in FRAME.rows())], 3):
+    for row, values in enumerate(
+        [[*FRAME.columns, "day"], *([*row, datetime.date(2026, 1, 2)] for row in FRAME.rows())], 3
+    ):
         for column, value in enumerate(values, 2):
-            sheet.cell(row, column, value).data_type = "s" if isinstance(value, str) else sheet.cell(row, column).data_type
+            cell = sheet.cell(row, column, value)
+            cell.data_type = "s" if isinstance(value, str) else cell.data_type
     sheet["B1"] = "Title"
     sheet["C9000"].number_format = "0.0"  # the sheet now declares more rows than it has
     book.save(path)
@@ -145,7 +148,9 @@ def test_writing(name, result, tmp_path):
     if name == "s.npy":
         found = pd.read_csv(tmp_path / "s.labels.csv").assign(PC1=np.load(path)[:, 0])
     else:
-        found = {"s.parquet": pd.read_parquet, "s.xlsx": pd.read_excel}.get(name, lambda path: pd.read_csv(path, sep=None, engine="python"))(path)
+        found = {"s.parquet": pd.read_parquet, "s.xlsx": pd.read_excel}.get(
+            name, lambda path: pd.read_csv(path, sep=None, engine="python")
+        )(path)
     np.testing.assert_allclose(found["PC1"], result.scores["PC1"], rtol=1e-12)
     inert = LABELS[:5] if name in ("s.parquet", "s.xlsx") else ["'=1+1", "'-2+3", "'@x", "-5", LABELS[4]]
     assert list(found["name"][:5]) == inert

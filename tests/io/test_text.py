@@ -69,10 +69,17 @@ FORMS = {
     "gzip": gzip.compress(CLEAN.encode()),
     "title": "Field survey, 2026\nOperator,Ann\n\n" + CLEAN,
     "padded title": "Field survey,,,,\n,,,,\n" + CLEAN + ",,,,\n\n",
-    "comments": '# made by "logger 2\n#\n' + HEADER + "".join(LINES[:90]) + "# recalibrated, 3 times\n" + "".join(LINES[90:]),
+    "comments": '# made by "logger 2\n#\n'
+    + HEADER
+    + "".join(LINES[:90])
+    + "# recalibrated, 3 times\n"
+    + "".join(LINES[90:]),
     "blank rows": HEADER + "".join(LINES[:90]) + "\n,,,,\n" + "".join(LINES[90:]),
     "units": HEADER + ",cm,cm,°C,kg\n" + "".join(LINES),
     "totals": CLEAN + "Total,1,2,3,4\n",
+    "statistics": CLEAN + "Mean (n=200),1,2,3,4\nSD,1,2,3,4\n",
+    "metadata like data": "Temp,25,Humidity,40,30\n\n" + CLEAN,
+    "late accent": CLEAN.replace("Größe,Févr,Temp °C", "a,b,c").replace("s190,", "sé,").encode("cp1252"),
     "footnote": CLEAN + "\nSource: the spring field survey\n",
     "header one short": FRAME.to_csv(index_label=False),
     "empty first column": "".join("," + line for line in [HEADER, *LINES]),
@@ -86,7 +93,7 @@ FORMS = {
 @pytest.mark.parametrize("form", FORMS)
 def test_the_same_table_in_any_form(form, read, any_length):
     result = read(FORMS[form])
-    assert result.columns == NAMES
+    assert result.columns == (NAMES if form != "late accent" else ["a", "b", "c", "NA"])
     np.testing.assert_allclose(values(result), X, rtol=1e-15)
     np.testing.assert_allclose(result.eigenvalues, np.linalg.eigvalsh(np.corrcoef(X.T))[:-3:-1], rtol=1e-10)
 
@@ -104,6 +111,8 @@ def savetxt(**options):
     (savetxt(header="a,b,c,d", delimiter=","), list("abcd")),
     (FRAME.set_axis([900, 902, 904, 906], axis=1).to_csv(index=False), ["900", "902", "904", "906"]),
     (FRAME.set_axis([2019, 2020, 2022, 2025], axis=1).to_csv(), ["2019", "2020", "2022", "2025"]),
+    (FRAME.set_axis([7157, 672, 1956, 348], axis=1).to_csv(), ["7157", "672", "1956", "348"]),
+    (savetxt(header="a,b,c,d", comments="", delimiter=",", newline=",\n").replace("d,\n", "d\n").replace(",\n", ",rerun\n", 1), list("abcd")),
     (pd.DataFrame(X).to_csv(), list("0123")),
     (pd.DataFrame(X).to_csv(index=False), list("0123")),
     (FRAME.set_axis(["a", "a", "a_2", ""], axis=1).to_csv(), ["a", "a_3", "a_2", "x5"]),
@@ -128,7 +137,19 @@ def test_gap_markers(marker, row, read, any_length):
 
 
 def test_further_gap_markers(read, any_length):
-    assert read(with_cell(-999), gap_markers=[-999]).missing_cells == 1
+    assert read(with_cell("-999.0"), gap_markers=[-999]).missing_cells == 1
+    assert read(with_cell("n.m."), gap_markers="n.m.").missing_cells == 1
+
+
+def test_rows_that_are_not_data_are_named(read, any_length):
+    assert "start with #, from line 122" in " ".join(str(read(CLEAN.replace("s120,", "# s120,"))).split())
+    assert "1 row with no values (line 2)" in str(
+        read(CLEAN.replace(LINES[0], "s0,NA,NA,NA,NA\n").removeprefix("site"))
+    )
+
+
+def test_an_unlabelled_row_of_sums(read):
+    assert read(CLEAN + ",".join(["", *map(str, X.sum(axis=0))])).n_rows == 200
 
 
 @pytest.mark.parametrize("decimal", [".", ","])
@@ -140,7 +161,11 @@ def test_the_first_decimal_comes_late(decimal, read, any_length):
 
 def test_a_column_that_starts_empty(read, any_length):
     late = np.arange(200) > 170
-    result = read(FRAME.assign(note=np.where(late, "check", None), extra=np.where(late, X[:, 0] ** 2, np.nan), none=np.nan).to_csv())
+    result = read(
+        FRAME.assign(
+            note=np.where(late, "check", None), extra=np.where(late, X[:, 0] ** 2, np.nan), none=np.nan
+        ).to_csv()
+    )
     assert result.columns == [*NAMES, "extra"]
     assert result.set_aside == {"site": "text", "note": "text", "none": "no values"}
 
@@ -150,6 +175,8 @@ def test_variables_in_rows(read, any_length):
     assert result.columns == NAMES
     assert result.scores[0, 0] == "s0"
     assert read(CLEAN, transpose=True).columns == list(FRAME.index)
+    spectra = read(FRAME.set_axis(range(400, 800, 2)).to_csv(index_label="lambda"), transpose=True)
+    assert (spectra.n_rows, spectra.columns[:2]) == (4, ["400", "402"])
 
 
 THOUSANDS = "a;b\n" + "".join(f"{1 + i % 7},{100 + i};{2 + i % 3},{900 - i}\n" for i in range(200))
@@ -161,6 +188,9 @@ THOUSANDS = "a;b\n" + "".join(f"{1 + i % 7},{100 + i};{2 + i % 3},{900 - i}\n" f
     (HEADER, "no rows"),
     (with_cell("2o.5"), r"'Févr', line 152 holds '2o\.5'"),
     (with_cell("<0.01", 0), r"'Févr', line 2 holds '<0\.01'"),
+    (CLEAN.replace(LINES[0], "s0,>999,>999,>999,>999\n"), "line 2 holds '>999'"),
+    (CLEAN + CLEAN, "line 202 repeats the header"),
+    (FRAME.assign(Févr=FRAME["Févr"].astype(object).mask(X[:, 1] < 1600, "<1600")).to_csv(), "holds '<1600'"),
     (with_cell("inf"), "'Févr', line 152 is infinite"),
     (with_cell("1,5"), "line 152 holds '1,5'"),
     (CLEAN.replace("s120,", "s120,7,"), "line 122 has 6 fields where the others have 5"),
@@ -184,7 +214,10 @@ def test_flags_override(read):
     assert read(savetxt(), header=True).n_rows == 199
     assert read("1,2,3,4,5\n6,7,8,9,1\n" + CLEAN, skip=2).columns == NAMES
     assert read(CLEAN.replace(",", ":"), separator=":").columns == NAMES
-    assert read(CLEAN.replace("Größe", "温度").replace("é", "e").encode("shift_jis"), encoding="shift_jis").columns[0] == "温度"
+    assert (
+        read(CLEAN.replace("Größe", "温度").replace("é", "e").encode("shift_jis"), encoding="shift_jis").columns[0]
+        == "温度"
+    )
     assert read(with_cell("2o.5"), labels="Févr").n_rows == 200
 
 
@@ -197,13 +230,35 @@ def test_limits(read, monkeypatch):
         read("1," * 2**20)
 
 
-PIECES = [*',;\t |"\n\r#.-\0', "\n\n", "1", "2.5", "1,234", "1e999", "NA", "a", "é", "sep=", "Total", "%", "\n1,2,3\n4,6,5\n"]
+PIECES = [
+    *',;\t |"\n\r#.-\0',
+    "\n\n",
+    "1",
+    "2.5",
+    "1,234",
+    "1e999",
+    "NA",
+    "a",
+    "é",
+    "sep=",
+    "Total",
+    "%",
+    "\n1,2,3\n4,6,5\n",
+]
 
 
 @settings(max_examples=400, suppress_health_check=[HealthCheck.function_scoped_fixture])
-@given(st.lists(st.sampled_from(PIECES), max_size=40).map("".join) | st.binary(max_size=60), st.integers(0, 900), st.booleans(), st.booleans())
+@given(
+    st.lists(st.sampled_from(PIECES), max_size=40).map("".join) | st.binary(max_size=60),
+    st.integers(0, 900),
+    st.booleans(),
+    st.booleans(),
+)
 def test_any_bytes_give_a_result_or_our_error(read, any_length, noise, position, alone, transpose):
-    noise, clean = noise.encode() if isinstance(noise, str) else noise, b"" if alone else CLEAN[:1500].rpartition("\n")[0].encode()
+    noise, clean = (
+        noise.encode() if isinstance(noise, str) else noise,
+        b"" if alone else CLEAN[:1500].rpartition("\n")[0].encode(),
+    )
     try:
         result = read(clean[:position] + noise + clean[position:], transpose=transpose)
     except EigenlensError as error:

@@ -12,10 +12,18 @@ from eigenlens import analyze
 from eigenlens.io.opening import EXAMPLES
 
 BROWSER = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
-QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic", "--no-first-run"]
+QUIET = [
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-sync",
+    "--disable-quic",
+    "--no-first-run",
+]
 MARKUP = "</script><img src=x onerror=a()>"
 WINE = pd.read_csv(EXAMPLES / "wine.csv").rename(columns={"flavanoids": MARKUP, "proline": "$x$ 温度"})
-WINE = WINE.assign(cultivar=WINE["cultivar"].replace("class_0", "<b>bold</b>"), name=[f"<i>w{i}</i>" for i in range(178)])
+WINE = WINE.assign(
+    cultivar=WINE["cultivar"].replace("class_0", "<b>bold</b>"), name=[f"<i>w{i}</i>" for i in range(178)]
+)
 
 
 @pytest.fixture(scope="module")
@@ -79,7 +87,10 @@ def test_phones_and_paper(page):
 
 
 def test_plots_keep_names_as_text(report):
-    images = [base64.b64decode(found).decode() for found in re.findall(r'<figure><img src="data:image/svg\+xml;base64,([^"]+)"', report.read_text("utf-8"))]
+    images = [
+        base64.b64decode(found).decode()
+        for found in re.findall(r'<figure><img src="data:image/svg\+xml;base64,([^"]+)"', report.read_text("utf-8"))
+    ]
     assert any("$x$ 温度</text>" in image for image in images)
 
 

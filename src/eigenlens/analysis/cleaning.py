@@ -7,6 +7,8 @@ from typing import Literal
 
 import numpy as np
 
+from ..core.blocks.base import Block
+from ..core.blocks.dense import DenseBlock
 from ..errors import EigenlensError
 from ..io.table import Batch, Table
 from .roles import Roles
@@ -42,6 +44,7 @@ class Cleaner:
     table: Table
     roles: Roles
     missing: Missing
+    gap_values: tuple[float, ...] = ()  # such as -999
     keeps_empty: bool = False  # a new row without values still gets a result, so that results stay in line
 
     @property
@@ -50,6 +53,9 @@ class Cleaner:
 
     def __call__(self, batch: Batch) -> tuple[Batch, Tally]:
         (block, labels, places), d = batch, len(self.roles.numbers)
+        if self.gap_values:
+            block = self._with_gaps(block)
+            batch = Batch(block, labels, places)
         weights = None
         if self.roles.weights is not None:
             block, weights = block.columns(slice(0, d)), block.columns(slice(d, None)).to_numpy()[:, 0]
@@ -80,6 +86,14 @@ class Cleaner:
             )
         block.weights = weights
         return Batch(block, labels, places), replace(tally, rows=len(places))
+
+    def _with_gaps(self, block: Block) -> Block:
+        if not block.takes_gaps:
+            raise self.table.error("a sparse matrix cannot have gaps. Leave out --na.")
+        values, markers = block.to_numpy(), np.array(self.gap_values)
+        with np.errstate(over="ignore"):
+            values[np.isin(values, [markers, markers.astype("f4")])] = np.nan
+        return DenseBlock(values.astype(block.contract.dtype, copy=False))
 
     def bad_cell(self, batch: Batch, gaps: bool) -> EigenlensError | None:
         """The error for the batch's first infinity or, if those are refused, gap."""

@@ -17,7 +17,8 @@ from ..data.inputs import in_memory
 from ..errors import EigenlensError
 from ..io.table import BATCH_CELLS, Batch, Table
 from ..io.writers import as_text
-from .cleaning import Cleaner, Missing, Tally
+from .cleaning import Cleaner, Tally
+from .request import Request
 from .roles import Roles, Use
 
 HELD_CELLS = 2**22  # a smaller file is read once and kept
@@ -25,23 +26,18 @@ WIDE = 2000  # columns; a wider file is kept if it fits, so that the Gram route 
 
 
 class Dataset:
-    def __init__(
-        self,
-        table: Table,
-        roles: Roles,
-        missing: Missing,
-        device: str | None = None,
-        scheduler: str | None = None,
-        is_new: bool = False,
-    ) -> None:
-        if missing not in ("impute", "drop", "raise"):
-            raise EigenlensError(f"missing={missing!r} must be 'impute', 'drop' or 'raise'.")
-        self.table, self.roles, self.device, self.scheduler = table, roles, device, scheduler
-        self.clean = Cleaner(table, roles, missing, keeps_empty=is_new)
+    def __init__(self, table: Table, roles: Roles, request: Request, is_new: bool = False) -> None:
+        if request.missing not in ("impute", "drop", "raise"):
+            raise EigenlensError(f"missing={request.missing!r} must be 'impute', 'drop' or 'raise'.")
+        self.table, self.roles, self.device, self.scheduler = table, roles, request.device, request.scheduler
+        markers = (
+            pl.Series(request.reading.gap_markers, dtype=pl.String).str.replace(",", ".").cast(pl.Float64, strict=False)
+        )
+        self.clean = Cleaner(table, roles, request.missing, tuple(markers.drop_nulls()), keeps_empty=is_new)
         self.names = [table.columns[column] for column in roles.numbers]
         self.tally = Tally()  # of the last whole pass
         wide = len(self.names) > WIDE and memory.fits(32 * table.cells)
-        self.is_held = scheduler is None and (table.in_memory or table.cells <= HELD_CELLS or wide)
+        self.is_held = self.scheduler is None and (table.in_memory or table.cells <= HELD_CELLS or wide)
 
     def _read(self, labels: list[int]) -> Iterator[Batch]:
         tally = Tally()

@@ -19,10 +19,13 @@ from ..io.writers import as_text
 Use = Literal["name", "group", "number", "date"]
 
 THINGS = frozenset(
-    "case customer item line obs observation participant patient record respondent row run sample serial subject user".split()
+    "case customer item line obs observation participant patient record respondent row run sample serial subject user"
+    " employee member roll s sl sr student subj".split()
 )
 NUMBERING = frozenset("code idx index key no nr num number".split())
-IDENTIFIERS = frozenset("id ids identifier uid uuid zip zipcode postcode".split()) | {f"{thing}id" for thing in THINGS}
+IDENTIFIERS = frozenset("id ids identifier pid seqn uid uuid zip zipcode postcode".split()) | {
+    f"{thing}id" for thing in THINGS
+}
 GROUPS = frozenset(
     "batch category class classes cluster cultivar diagnosis group label labels outcome species target type variety".split()
 )
@@ -49,12 +52,14 @@ class Roles(NamedTuple):
     set_aside: dict[str, str]
 
 
-def assign(table: Table, choice: Choice) -> Roles:
+def assign(table: Table, choice: Choice, gap_markers: Sequence[str]) -> Roles:
     chosen, excluded, labelled = (positions(table, names) for names in (choice.columns, choice.exclude, choice.labels))
+    if not isinstance(choice.weights, str | int | None):
+        raise table.error("weights must be the name of one of its columns. Add them to the table as a column.")
     weights = positions(table, [] if choice.weights is None else [choice.weights])
     if twice := [table.columns[column] for column in chosen if column in {*excluded, *labelled, *weights}]:
         raise table.error(f"{listed(twice)} cannot be both analysed and set aside. Name it once.")
-    profile = settled_profile(table)
+    profile = settled_profile(table, gap_markers)
     told = {
         **dict.fromkeys(labelled, "named as a label"),
         **dict.fromkeys(excluded, "excluded"),
@@ -95,7 +100,7 @@ def positions(table: Table, names: Iterable[str]) -> list[int]:
     return found
 
 
-def settled_profile(table: Table) -> Profile:
+def settled_profile(table: Table, gap_markers: Sequence[str]) -> Profile:
     """The table's profile, after reading on through any column that is empty in the first rows."""
     profile = table.profile()
     pending = [column for column, kind in enumerate(profile.kinds) if kind == "empty"]
@@ -105,7 +110,7 @@ def settled_profile(table: Table) -> Profile:
         for column in pending:
             values = as_text(batch.labels.get_column(table.columns[column])).drop_nulls()
             if profile.kinds[column] == "empty" and len(values):
-                (profile.kinds[column],) = cells.kinds(values, cells.EitherMark.of(values, 1))
+                (profile.kinds[column],) = cells.kinds(values, cells.EitherMark.of(values, 1, gap_markers))
         if all(profile.kinds[column] != "empty" for column in pending):
             break
     return profile
@@ -123,14 +128,15 @@ def guess(table: Table, profile: Profile, ignoring: Iterable[int] = ()) -> dict[
         return found
     with np.errstate(invalid="ignore"):
         whole = ~np.any(values % 1 > 0, axis=0)
-        counts = np.all(np.diff(values, axis=0) == 1, axis=0) & whole
     counters = []
     for column in map(int, np.flatnonzero(whole)):
-        if column in found and profile.kinds[column] != "text":
+        if column in found:
             continue
-        if table.has_names and (verdict := _by_name(table.columns[column], values[:, column], column in table.unnamed)):
-            found.setdefault(column, verdict)
-        elif column not in found and counts[column] and len(values) >= (3 if column == 0 else 8):
+        if table.has_names and (
+            verdict := _by_name(table.columns[column], values[:, column], column == 0 and 0 in table.unnamed)
+        ):
+            found[column] = verdict
+        elif _counts_rows(values[:, column], is_first=column == 0):
             counters.append(column)
     # In a table of two columns, 1, 2, 3, ... is more likely x than a row counter.
     if len(table.columns) - len({*found, *ignoring, *counters}) >= 2:
@@ -138,19 +144,29 @@ def guess(table: Table, profile: Profile, ignoring: Iterable[int] = ()) -> dict[
     return found
 
 
+def _counts_rows(values: Array, is_first: bool) -> bool:
+    """Whole numbers that go up by one or, in the first column of a longer table, that only ever go up."""
+    with np.errstate(invalid="ignore"):
+        steps, n = np.diff(values), len(values)
+    if is_first and n >= 20:
+        return bool(np.all(steps > 0))
+    return bool(np.all(steps == 1)) and n >= (20 if values[0] not in (0, 1) else 3 if is_first else 8)
+
+
 def _by_name(name: str, values: Array, is_unnamed: bool) -> tuple[str, Use] | None:
     """A verdict on a column of whole numbers."""
     words = [word.lower() for word in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+", name)]
     known = set(words) & (THINGS | NUMBERING | IDENTIFIERS | GROUPS | {"unnamed", "date", "timestamp"})
-    if not known and not is_unnamed and name != "#":
+    if (not known and not is_unnamed and name != "#") or re.search(r"[(\[].+[)\]]$", name):  # ID (mm) has a unit
         return None
     present = values[~np.isnan(values)]
     distinct = len(np.unique(present))
     unique = distinct >= 0.9 * len(present)
-    if unique and (is_unnamed or name == "#" or words in (["unnamed"], ["index", "level"])):
+    if is_unnamed or name == "#" or words in (["unnamed"], ["index", "level"]):
         return "row numbers or ids", "name"
     if words and (
-        {words[0], words[-1]} & IDENTIFIERS or (set(words) <= THINGS | NUMBERING and (unique or set(words) & THINGS))
+        {words[0], words[-1]} & IDENTIFIERS
+        or (set(words) <= THINGS | NUMBERING and (unique or set(words) & THINGS) and words != ["s"])
     ):
         return "ids", "name" if unique else "group"
     if words and words[-1] in ("date", "timestamp") and np.all(present > 1e4):

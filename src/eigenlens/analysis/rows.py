@@ -19,6 +19,7 @@ from ..io.table import Batch
 from ..io.writers import Labelled, as_text, write_rows
 from .study import Scored, Study, component_names
 
+HUGE = 1e300  # stands for a distance that overflows
 CAUSES = 3  # variables named for each odd row
 
 
@@ -62,7 +63,7 @@ def contribution_shares(model: Model, scored: Scored) -> Array:
 
 
 def contributions(study: Study) -> Iterator[Results]:
-    """Each row's percentage of each component's variance."""
+    """Each row's percentage of each component's variance. The uncertainty of estimated gaps belongs to no row."""
     for scored in study.scored(residuals=False):
         yield Results(
             scored.batch, _frame(100 * contribution_shares(study.model, scored), component_names(study.model.k))
@@ -76,7 +77,8 @@ def filled(study: Study) -> Iterator[Results]:
 
 def t2_and_q(model: Model, scored: Scored) -> tuple[Array, Array]:
     with np.errstate(over="ignore"):
-        return ((scored.scores * model.whitening) ** 2).sum(axis=1), scored.q * model.total * model.total
+        t2, q = ((scored.scores * model.whitening) ** 2).sum(axis=1), scored.q * model.total * model.total
+    return np.minimum(t2, HUGE), np.minimum(q, HUGE)
 
 
 def _over(values: Array, limit: float | None) -> Array:
@@ -91,9 +93,13 @@ def distances(study: Study, t2_limit: float | None, q_limit: float | None) -> It
         )
 
 
-def variable_contributions(model: Model, block: Block) -> tuple[Array, Array]:
-    """Each variable's part in each row's T² and Q. A row of either sums to that statistic."""
+def variable_contributions(model: Model, block: Block, most: float = np.inf) -> tuple[Array, Array]:
+    """Each variable's part in each row's T² and Q. A row of either sums to that statistic.
+
+    Rows are scaled down, if need be, to at most `most` times the model's total spread.
+    """
     rows = model.without_gaps(block).prepared(model.scaling.centre, 1 / model.scaling.scale, DOUBLE.dtype)
+    rows /= np.maximum(1, np.abs(rows).max(axis=1, keepdims=True) / (most * model.total))
     values = rows @ model.components.T
     return rows * ((values * model.whitening**2) @ model.components), (rows - values @ model.components) ** 2
 
@@ -102,7 +108,7 @@ def _causes(study: Study, block: Block, t2_limit: float | None, q_limit: float |
     """For each row, the variables that contribute most to whichever statistic is further over its limit."""
     causes = []
     for _, piece in block.pieces():
-        for_t2, for_q = variable_contributions(study.model, piece)
+        for_t2, for_q = variable_contributions(study.model, piece, most=1e30)
         by_q = for_q.sum(axis=1) / (q_limit or np.inf) > for_t2.sum(axis=1) / (t2_limit or np.inf)
         parts = np.maximum(np.where(by_q[:, None], for_q, for_t2), 0)
         parts /= parts.sum(axis=1, keepdims=True)
@@ -163,11 +169,14 @@ def find(study: Study, row: int | str) -> Batch:
     raise table.error(f"no analysed row is {row!r}. Give one of its labels as text, or its {table.place} as a number.")
 
 
+def has_holes(study: Study, first: Results) -> bool:
+    """Whether results will not line up with the rows of the input, so that they must say which row each is for."""
+    dataset = study.dataset
+    may_drop = not dataset.tally.rows and dataset.clean.missing == "drop"  # on a first pass it is not yet known
+    return bool(dataset.tally.dropped or dataset.tally.empty or may_drop or np.any(np.diff(first.batch.places) > 1))
+
+
 def write(study: Study, results: Iterator[Results], path: str | os.PathLike[str], outputs: Outputs) -> None:
-    """Where rows are left out, a first column says which line or row of the input each result is for."""
-    first, dataset = next(results), study.dataset
-    is_first_pass = not dataset.tally.rows  # so it is not yet known whether any will be
-    with_places = bool(
-        dataset.tally.dropped or dataset.tally.empty or (is_first_pass and dataset.clean.missing == "drop")
-    )
+    first = next(results)
+    with_places = has_holes(study, first)
     write_rows((labelled(study, each, with_places) for each in chain([first], results)), path, outputs)

@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import os
+import warnings
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, cast
 
+import numpy as np
+
 from ..core.types import Array
-from ..data.frames import library_of
+from ..data.frames import column_names, library_of
 from ..data.projection import Projection
 from ..errors import UndefinedError, listed
 from ..io.opening import open_table
@@ -19,8 +22,9 @@ from . import modelfile, rows
 from .cleaning import Missing
 from .dataset import Dataset
 from .limits import Limits, limits
+from .request import Request
 from .roles import Roles, guess, settled_profile
-from .study import Request, Study, component_names
+from .study import Study, component_names
 from .tables import Tables
 
 MOST_CARRIED = 100  # columns of numbers that are not the model's; more than this are surely not labels
@@ -30,7 +34,7 @@ class SavedModel:
     """What `load` returns: a model with its column names and limits, and none of the rows that it was fitted on.
 
     Its methods take a path, a data frame or an array. Columns are matched by name where both sides have names, and
-    other columns come back as labels. Keyword arguments say how to read a file, as in `analyze`.
+    other columns come back as labels. Keyword arguments are `missing` and those for reading a file, as in `analyze`.
     """
 
     def __init__(self, contents: modelfile.Contents) -> None:
@@ -77,30 +81,41 @@ class SavedModel:
         with outputs.file(path) as staged:
             modelfile.write(self.contents, staged)
 
-    def transform(self, data: Any, **reading: Any) -> Any:
+    def transform(self, data: Any, **options: Any) -> Any:
         """The scores of new rows: a table with their labels for a path or a frame, and an array for an array."""
-        if not (isinstance(data, str | os.PathLike | dict) or library_of(data)):
+        is_table = isinstance(data, str | os.PathLike | dict) or library_of(data)
+        if not (is_table or options or self.contents.rotation is not None):
             return self._projection.scores(data)
-        study = self.applied_to(data, Reading.of(**reading))
-        return Tables(data).by_row(study, self.scores(study))
+        study = self.new_rows(data, **options)
+        if is_table:
+            return Tables(data).by_row(study, self.scores(study))
+        return np.concatenate([each.values.to_numpy() for each in self.scores(study)])
 
     def inverse_transform(self, scores: Any) -> Any:
         """An array of the rows that have these scores, in the original units."""
-        if library_of(scores):
-            import narwhals as nw
-
-            scores = nw.from_native(scores).select(component_names(self.contents.model.k)).to_native()
+        names = component_names(self.contents.model.k)
+        if library_of(scores) and set(names) <= set(column_names(scores)):
+            scores = scores[names] if library_of(scores) == "pandas" else scores.select(names)
+        elif self.contents.rotation is not None and np.ndim(scores) == 2:
+            scores = np.asarray(scores)[:, : len(names)]
         return self._projection.reconstruct(scores)
 
-    def distances(self, data: Any, **reading: Any) -> Any:
+    def distances(self, data: Any, **options: Any) -> Any:
         """Each new row's T² and Q, and whether they are over the limits for new rows."""
-        study = self.applied_to(data, Reading.of(**reading))
+        study = self.new_rows(data, **options)
         return Tables(data).by_row(study, rows.distances(study, self.limits.t2_new, self.limits.q_new))
 
-    def monitor(self, data: Any, **reading: Any) -> Any:
+    def monitor(self, data: Any, **options: Any) -> Any:
         """The new rows that are over a limit, with the variables responsible."""
-        study = self.applied_to(data, Reading.of(**reading))
+        study = self.new_rows(data, **options)
         return Tables(data).by_row(study, self.odd_rows(study), with_places=True)
+
+    def new_rows(self, data: Any, missing: Missing | None = None, **reading: Any) -> Study:
+        """`applied_to`, for callers who get no summary: a warning says which rows were skipped."""
+        study = self.applied_to(data, Reading.of(**reading), missing)
+        for note in study.dataset.table.skipped:
+            warnings.warn(f"{study.dataset.table.name}: {note}.", stacklevel=3)
+        return study
 
     def scores(self, study: Study) -> Iterator[rows.Results]:
         return rows.scores(study, self.contents.rotation, self.contents.whiten)
@@ -112,20 +127,16 @@ class SavedModel:
 
     def applied_to(self, data: Any, reading: Reading, missing: Missing | None = None) -> Study:
         """New rows under this model. Their gaps are treated as the fitted rows' were, unless `missing` says otherwise."""
-        reading, missing = (
-            replace(reading, expected=self.contents.names or ()),
-            missing or cast(Missing, self.contents.missing),
-        )
+        reading = replace(reading, expected=self.contents.names or ())
+        request = Request(missing=missing or cast(Missing, self.contents.missing), reading=reading)
         table = open_table(data, reading)
         return Study(
-            Request(missing=missing, reading=reading),
-            Dataset(table, self._roles(table), missing, is_new=True),
-            self.contents.model,
+            request, Dataset(table, self._roles(table, reading.gap_markers), request, is_new=True), self.contents.model
         )
 
-    def _roles(self, table: Table) -> Roles:
+    def _roles(self, table: Table, gap_markers: tuple[str, ...]) -> Roles:
         names, d = self.contents.names, self.components.shape[1]
-        profile = settled_profile(table)
+        profile = settled_profile(table, gap_markers)
         guessed = guess(table, profile)
         if names is not None and table.has_names:
             index = {name: column for column, name in enumerate(table.columns)}

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -22,29 +22,13 @@ from ..core.types import Array
 from ..data.projection import Projection
 from ..errors import EigenlensError, EmptyColumnsError, NotFiniteError, listed
 from ..io.opening import open_table
-from ..io.table import Batch, Reading
-from .cleaning import Missing
+from ..io.table import Batch
 from .dataset import Dataset
-from .roles import Choice, assign
+from .request import Request
+from .roles import assign
 
 DEFAULT_SHARE, FEWEST, MOST = 0.95, 2, 50
 WHOLE_SPECTRUM = 1500  # up to this many components, all eigenvalues are found: they cost little and say much
-
-
-@dataclass(frozen=True)
-class Request:
-    """Everything that the user can say about an analysis."""
-
-    n_components: int | float | str | None = None
-    standardize: bool = True
-    ddof: float = 1
-    missing: Missing = "impute"
-    rotate: str | None = None
-    confidence: float = 0.95
-    choice: Choice = field(default_factory=Choice)
-    reading: Reading = field(default_factory=Reading)
-    device: str | None = None
-    scheduler: str | None = None
 
 
 class Scored(NamedTuple):
@@ -137,7 +121,7 @@ def run(data: Any, request: Request) -> Study:
     if not 0.5 <= request.confidence < 1:
         raise EigenlensError(f"The confidence {request.confidence} must be at least 0.5 and below 1, such as 0.99.")
     table = open_table(data, request.reading)
-    dataset = Dataset(table, assign(table, request.choice), request.missing, request.device, request.scheduler)
+    dataset = Dataset(table, assign(table, request.choice, request.reading.gap_markers), request)
     source = dataset.source
     side = min(source.n_columns, source.n_rows) if isinstance(source, ArraySource) else source.n_columns
     if side <= WHOLE_SPECTRUM and rule is not keep.CROSS_VALIDATED:

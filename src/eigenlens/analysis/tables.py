@@ -31,6 +31,13 @@ class Tables:
         arrays = {column.name: column.to_numpy(writable=True) for column in frame.iter_columns()}
         return nw.from_dict(arrays, backend=self.library).to_native()  # type: ignore[arg-type]
 
+    def place_of(self, row: Any) -> Any:
+        """pandas results are keyed by the index, so that is what names a row of a pandas frame."""
+        if self.original is None:
+            return row
+        found = np.flatnonzero(self.original.index == row)
+        return int(found[0]) if len(found) else row if isinstance(row, str) else f"{row} in its index"
+
     def matrix(self, keys: Mapping[str, Any], values: Array, names: list[str] | None = None) -> Any:
         """`keys` name the rows of `values`, whose columns are components unless `names` says otherwise."""
         names = component_names(values.shape[1]) if names is None else names
@@ -39,9 +46,9 @@ class Tables:
 
     def by_row(self, study: Study, results: Iterable[rows.Results], with_places: bool = False) -> Any:
         """Where rows were left out, a column of their places shows which remain. pandas keeps its index for that."""
-        batches, tally = list(results), study.dataset.tally
+        batches = list(results)
         if self.original is None or study.request.reading.transpose:
-            with_places = with_places or bool(tally.dropped or tally.empty)
+            with_places = with_places or rows.has_holes(study, batches[0])
             return self.of(pl.concat(rows.labelled(study, each, with_places).joined() for each in batches))
         positions = [column for column in study.dataset.roles.labels if column < self.original.shape[1]]
         kept = self.original.iloc[np.concatenate([each.batch.places for each in batches]), positions]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import os
 import sys
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -13,9 +14,10 @@ import polars as pl
 
 from ..analysis import rows
 from ..analysis.findings import Findings
+from ..analysis.request import Request
 from ..analysis.roles import Choice
 from ..analysis.saved import SavedModel, load
-from ..analysis.study import Request, Study, run
+from ..analysis.study import Study, run
 from ..errors import EigenlensError
 from ..io import table
 from ..io.opening import open_table
@@ -116,7 +118,8 @@ def fit(options: Options) -> None:
             result = json.dumps(findings.to_dict()) if options["as_json"] else summary.summarize(findings)
             _write_outputs(findings, options, outputs)
     if "-" not in targets:
-        written = [target for target in (*targets, options["plots"]) if target]
+        written = [name for name in outputs.names if not options["plots"] or not os.path.isabs(name) or name in targets]
+        written += [options["plots"]] if options["plots"] else []
         _say(
             result
             + ("\n\n" + text.paragraph(f"Wrote {', '.join(written)}") if written and not options["as_json"] else "")
@@ -150,6 +153,8 @@ def _applied(options: Options) -> Iterator[tuple[SavedModel, Study, Outputs]]:
             yield model, study, outputs
     for title, what in summary.left_out(study):
         print(f"{title} {what}", file=sys.stderr)
+    for note in study.dataset.table.skipped:
+        print(text.printable(f"{study.dataset.table.name}: {note}"), file=sys.stderr)
 
 
 def transform(options: Options) -> None:

@@ -26,10 +26,13 @@ NEGLIGIBLE = 0.005  # a relative gain that does not justify more components
 def prediction_errors(source: Source, settings: Settings) -> Array:
     """The squared error of held-out cells for k = 0, 1, 2, ..., as a share of that for k = 0."""
     source = source.cached()
+    refusal = UndefinedError("Cross-validation needs at least 2 columns that vary and 10 rows. Use another rule.")
+    if source.reduce(lambda block: block.summarize(False, DOUBLE.dtype)).count < 2 * FOLDS:
+        raise refusal
     errors = [_fold_errors(source, settings, fold) for fold in range(FOLDS)]
     total = np.sum([each[: min(map(len, errors))] for each in errors], axis=0)
     if len(total) < 2 or not total[0] > 0:
-        raise UndefinedError("Cross-validation needs at least 2 columns that vary and about 10 rows.")
+        raise refusal
     return total / total[0]
 
 

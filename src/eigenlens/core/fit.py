@@ -50,9 +50,12 @@ def fit(source: Source, settings: Settings, chosen: plan.Plan | None = None, nor
     small = isinstance(source, ArraySource) and source.n_rows * source.n_columns < SMALL_JOB
     with nullcontext() if small else threads.exclusive(), source.working():
         chosen = chosen or plan.choose(source, settings.keep, may_square_columns=norms is None)
+        dtype = DOUBLE.dtype if small else source.contract.dtype
         if chosen.route == "covariance":
-            return _by_covariance(source, settings, chosen.reason, DOUBLE.dtype if small else source.contract.dtype)
-        moments = _summarize(source, False, DOUBLE.dtype if small else source.contract.dtype)
+            return _by_covariance(
+                source, settings, chosen.reason, dtype, not small and plan.may_round(source, settings.keep)
+            )
+        moments = _summarize(source, False, dtype)
         if norms is not None:
             unseen = np.maximum((norms / moments.units) ** 2 - moments.squares, 0)
             moments = replace(moments, squares=moments.squares + unseen)
@@ -104,16 +107,20 @@ def fit_summary(moments: Moments, settings: Settings) -> Model:
     return model
 
 
-def _summarize(source: Source, products: bool, dtype: np.dtype[Any]) -> Moments:
-    return source.reduce(lambda block: block.summarize(products, dtype))
+def _summarize(source: Source, products: bool, dtype: np.dtype[Any], rough: bool = False) -> Moments:
+    return source.reduce(lambda block: block.summarize(products, dtype, rough))
 
 
-def _by_covariance(source: Source, settings: Settings, reason: str, dtype: np.dtype[Any]) -> Fit:
-    """Each step is taken only if the last left a kept component unresolved."""
-    moments = _summarize(source, True, dtype)
+def _by_covariance(source: Source, settings: Settings, reason: str, dtype: np.dtype[Any], rough: bool) -> Fit:
+    """Each step up in precision is taken only if the last left a kept component unresolved."""
+    moments = _summarize(source, True, dtype, rough)
     model = _from_products(moments, settings, reason)
+    if model is None and moments.noise:
+        return _by_covariance(source, settings, reason, dtype, rough=False)
     if model is None and dtype != DOUBLE.dtype:
-        return _by_covariance(source, settings, f"{reason}; in float64, for the smallest components", DOUBLE.dtype)
+        return _by_covariance(
+            source, settings, f"{reason}; in float64, for the smallest components", DOUBLE.dtype, False
+        )
     if model is None:
         moments = covariance.unsquared(source, moments)
         model = _from_products(moments, settings, f"{reason}; a second pass resolved the smallest components")

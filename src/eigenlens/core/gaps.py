@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..errors import ConvergenceError, EmptyColumnsError
-from . import threads
+from . import memory, threads
 from .blocks.base import Block
 from .blocks.dense import DenseBlock
 from .contract import DOUBLE
@@ -86,7 +86,7 @@ def fit_with_gaps(source: Source, settings: Settings) -> tuple[Fit, Survey]:
 
 def filled(source: Source, model: GapModel) -> Source:
     """The rows with their gaps filled, and with no weight on rows that were empty."""
-    return source.mapped(lambda block: _filled(block, model, compiled=block.cells > 10 * COMPILED_FROM))
+    return source.mapped(lambda block: _filled(block, model, compiled=block.compiled))
 
 
 def _filled(block: Block, model: GapModel, unseen: Array | None = None, compiled: bool = False) -> DenseBlock:
@@ -140,6 +140,15 @@ def _incomplete_rows(block: Block) -> DenseBlock:
     return _chosen(block, rows, block.weights, np.count_nonzero(np.isnan(rows), axis=1) > 0)
 
 
+def _gathered(blocks: list[DenseBlock]) -> Source:
+    weights = None
+    if any(block.weights is not None for block in blocks):
+        weights = np.concatenate(
+            [np.ones(block.shape[0]) if block.weights is None else block.weights for block in blocks]
+        )
+    return ArraySource(_like(blocks[0], np.concatenate([block.values for block in blocks]), weights))
+
+
 def _start(survey: Survey) -> GapModel:
     """Fills each gap with its column's mean, which is exactly the value of a constant column."""
     mean = np.clip(survey.sums / survey.seen, survey.low, survey.high)
@@ -149,16 +158,7 @@ def _start(survey: Survey) -> GapModel:
 def _estimate_tall(source: Source, survey: Survey) -> tuple[GapModel, Moments, Array]:
     """Complete rows are summarised once; only the others are read in each round."""
     d, compiled, held = source.n_columns, survey.cells.sum() >= COMPILED_FROM, survey.incomplete
-    if held:
-        rows = np.concatenate([block.values for block in held])
-        weights = None
-        if any(block.weights is not None for block in held):
-            weights = np.concatenate(
-                [np.ones(block.shape[0]) if block.weights is None else block.weights for block in held]
-            )
-        incomplete: Source = ArraySource(_like(held[0], rows, weights))
-    else:
-        incomplete = source.mapped(_incomplete_rows).cached()
+    incomplete = _gathered(held) if held else source.mapped(_incomplete_rows).cached()
 
     def expect(model: GapModel) -> Expectation:
         def over(block: Block) -> Expectation:
@@ -197,7 +197,14 @@ def _fit_tall(source: Source, survey: Survey, settings: Settings) -> tuple[GapMo
 
 def _fit_wide(source: Source, survey: Survey, settings: Settings) -> tuple[GapModel, Fit]:
     """With too many columns for their cross products, each round is a fit in which they keep their observed variance."""
-    model, progress, source = _start(survey), _Progress(survey, is_tall=False), source.cached()
+    model, progress = _start(survey), _Progress(survey, is_tall=False)
+    if not isinstance(source, ArraySource):
+        fits = memory.fits(48 * survey.count * source.n_columns)
+        source = (
+            _gathered([_like(block, block.to_numpy(), block.weights) for block in source.blocks()])
+            if fits
+            else source.cached()
+        )
     first = filled(source, model).reduce(lambda block: block.summarize(False, DOUBLE.dtype))
     norms = np.sqrt(first.squares * (survey.weight / survey.seen)) * first.units
     most = min(WIDE_RANK, max(1, min(survey.count, source.n_columns) // 4))

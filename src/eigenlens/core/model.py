@@ -75,7 +75,7 @@ class Model:
     @property
     def noise_share(self) -> float:
         """The average share of a component that was not kept."""
-        others = min(self.weight, self.components.shape[1]) - self.k
+        others = self.shape.most - self.k
         return self.left_over / others if others > 0 else 0.0
 
     @cached_property
@@ -96,7 +96,7 @@ class Model:
 
     def without_gaps(self, block: Block) -> Block:
         """The block with its gaps estimated from the rest of their rows."""
-        return block.filled(lambda rows: self.gap_model.fill(rows, compiled=block.cells >= 2**20))
+        return block.filled(lambda rows: self.gap_model.fill(rows, compiled=block.compiled))
 
     def transform(self, block: Block, whiten: bool = False) -> Native:
         vectors = self.components.T / self.scaling.scale[:, None]

@@ -56,6 +56,7 @@ class Moments:
     scatter: Array | None = None
     factor: Array | None = None
     error: float = 0.0
+    noise: float = 0.0  # a further, random error in each entry, where values were rounded to integers
 
     @property
     def has_products(self) -> bool:
@@ -88,7 +89,7 @@ class Moments:
 
     def squared(self) -> Moments:
         """With all cross products in `scatter`, taken as exact. Quick to merge, and enough for rough results."""
-        return replace(self, scatter=self.products(), factor=None, error=0.0) if self.weight else self
+        return replace(self, scatter=self.products(), factor=None, error=0.0, noise=0.0) if self.weight else self
 
     def repeated(self, times: int) -> Moments:
         """The `squared` summary of these rows, each taken so many times."""
@@ -142,6 +143,7 @@ class Moments:
             scatter=b.scatter if a.scatter is None else a.scatter if b.scatter is None else a.scatter + b.scatter,
             factor=_stacked(a.factor, b.factor),
             error=max(a.error, b.error),
+            noise=_merged_noise(a, b),
         )
         # The step between the means can dwarf all else, so it stays unsquared.
         return merged.with_rows((step / a.units * np.sqrt(a.weight * (b.weight / weight)))[None])
@@ -155,6 +157,13 @@ class Moments:
             scatter=None if self.scatter is None else self.scatter * ratio * ratio[:, None],
             factor=None if self.factor is None else self.factor * ratio,
         )
+
+
+def _merged_noise(a: Moments, b: Moments) -> float:
+    """Independent errors add in squares, each in proportion to its side's part of the diagonal."""
+    if not (a.noise or b.noise):
+        return 0.0
+    return largest(np.hypot(a.noise * a.squares, b.noise * b.squares) / np.maximum(a.squares + b.squares, 1e-300))
 
 
 def power_of_two(sizes: Array) -> Array:

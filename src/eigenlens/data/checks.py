@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections import Counter
 from collections.abc import Sequence
 from typing import Any
@@ -12,7 +13,7 @@ from ..core.types import Array
 from ..errors import EigenlensError, InputTypeError, listed
 
 
-def check_shape(shape: tuple[int, ...]) -> None:
+def check_shape(shape: tuple[int | None, ...]) -> None:
     if len(shape) != 2:
         raise EigenlensError(
             f"Expected a 2D array of rows and columns, got a {len(shape)}D array of shape {shape}. Reshape your data: "
@@ -29,6 +30,10 @@ def complex_error() -> InputTypeError:
 
 
 def numeric_array(array: Array) -> Array:
+    if array.ndim == 0 and array.dtype == object:
+        raise InputTypeError(
+            f"Expected an array, a sparse matrix or a data frame, and got a {type(array.item()).__name__}."
+        )
     check_shape(array.shape)
     kind = array.dtype.kind
     if kind in "fiu":
@@ -43,13 +48,15 @@ def numeric_array(array: Array) -> Array:
             if isinstance(value, str | bytes):
                 raise InputTypeError(
                     f"Column {column}, row {row} (counting from 0) holds the string {str(value)!r}, not a number. "
-                    "Convert or drop it, or call eigenlens.analyze, which keeps text as labels."
+                    "Convert or drop it, or give eigenlens.analyze a data frame, whose text it keeps as labels."
                 )
     if kind != "O":
         raise InputTypeError(f"Expected numbers and got an array of {array.dtype}. Convert it to a numeric dtype.")
     try:
+        if pandas := sys.modules.get("pandas"):
+            array = np.where(pandas.isna(array), np.nan, array)
         return array.astype(float)
-    except TypeError as error:
+    except (TypeError, ValueError, OverflowError) as error:
         raise InputTypeError(f"Some cells are not numbers ({error}). Convert or drop them.") from None
 
 

@@ -18,7 +18,7 @@ COLUMNWISE_FROM = 20_000  # rows; a shorter table is quicker to copy than to wal
 
 def library_of(data: object) -> str | None:
     """The frame library that `data` comes from, without importing any."""
-    if hasattr(data, "columns"):
+    if hasattr(type(data), "columns"):
         for kind in type(data).__mro__:
             if (library := kind.__module__.partition(".")[0]) in FRAME_LIBRARIES:
                 return library

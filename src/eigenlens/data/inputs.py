@@ -51,7 +51,7 @@ def as_rows(
     Unless these are the `whole` of the rows, all of their weights may be zero.
     """
     names, positions = None, None
-    if frames.library_of(data) or (is_dask(data) and hasattr(data, "columns")):
+    if frames.library_of(data) or (is_dask(data) and hasattr(data, "columns") and data.ndim == 2):
         names = text_names(frames.column_names(data))
         if names is not None and expected is not None and names != list(expected):
             positions, names = match_columns(names, expected), list(expected)
@@ -63,10 +63,11 @@ def as_rows(
         return Rows(dask_source(data, weights, positions, as_block), names)
     home = None
     if _is_device_array(data):
-        data, weights, home = _settled_at_home(data, weights, device)
-        device = None
-    elif _is_device_array(weights):
-        _, weights, _ = _settled_at_home(weights, weights, "cpu" if hasattr(weights, "detach") else None)
+        data, home, device = *_at_home(data, weights, device), None
+    if _is_device_array(weights):
+        from ..core.blocks.device import Home
+
+        weights = Home.of(weights).get(weights.detach().double() if hasattr(weights, "detach") else weights)
     block = as_block(data, positions)
     n, d = block.shape
     if not n or not d:
@@ -77,8 +78,8 @@ def as_rows(
     return Rows(in_memory(block, device), names, home)
 
 
-def _settled_at_home(data: Any, weights: Any, device: str | None) -> tuple[Any, Any, Home]:
-    """Device data, its weights on the host, and where it lives. A tensor on the CPU is seen as a NumPy array."""
+def _at_home(data: Any, weights: Any, device: str | None) -> tuple[Any, Home]:
+    """Device data and where it lives. A tensor on the CPU is seen as a NumPy array."""
     from ..core.blocks.device import Home
     from ..core.sources.device import torch_device
 
@@ -87,12 +88,10 @@ def _settled_at_home(data: Any, weights: Any, device: str | None) -> tuple[Any, 
     for place in places + ([] if device is None else [torch_device(device)]):
         if place != home.device:
             raise EigenlensError(f"The input is on two devices, {home.device} and {place}. Move all of it to one.")
-    if places:
-        weights = Home.of(weights).get(weights.detach().double() if hasattr(weights, "detach") else weights)
     if CPU_TENSORS_AS_NUMPY and getattr(home.device, "type", None) == "cpu":
         with suppress(TypeError):  # NumPy has no bfloat16
-            data = data.detach().numpy()
-    return data, weights, home
+            data = data.numpy(force=True)
+    return data, home
 
 
 def in_memory(block: Block, device: str | None = None) -> Source:

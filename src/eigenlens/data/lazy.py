@@ -22,6 +22,7 @@ from .checks import check_shape, checked_weights
 def dask_source(
     data: Any, weights: Any, positions: Sequence[int] | None, as_block: Callable[[Any], Block]
 ) -> ClusterSource:
+    check_shape((None,) * data.ndim)
     if hasattr(data, "columns"):
         data = data if positions is None else data[[data.columns[position] for position in positions]]
         dtype, d = frames.numeric_block(data._meta).dtype, len(data.columns)
@@ -30,13 +31,13 @@ def dask_source(
         parts, lengths = data.to_delayed(), None
         weight_parts = None if weights is None else weights.to_delayed()
     else:
-        check_shape(data.shape)
         if math.isnan(data.shape[1]):
             raise EigenlensError("The Dask array's number of columns is unknown. Call X.compute_chunk_sizes() first.")
         data = data.rechunk({1: -1}) if data.numblocks[1] > 1 else data
         dtype, d, parts = data.dtype, data.shape[1], list(data.to_delayed()[:, 0])
         lengths = None if math.isnan(data.shape[0]) else data.chunks[0]
         if weights is not None and lengths is not None:
+            weights = np.broadcast_to(weights, data.shape[:1]) if np.isscalar(weights) else weights
             if np.shape(weights) != data.shape[:1]:
                 raise EigenlensError(f"sample_weight has shape {np.shape(weights)}; give one weight per row.")
             weights = da.asarray(weights).rechunk((lengths,))

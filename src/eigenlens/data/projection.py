@@ -67,7 +67,7 @@ class Projection(NamedTuple):
     def reconstruct(self, scores: Any) -> Native:
         matrix, mean = self.model.inverse_map(self.whiten)
         if not len(matrix):
-            return np.tile(mean, (len(scores), 1))
+            return np.tile(mean, (np.shape(scores)[0], 1))
         rows = as_rows(scores)
         if rows.source.n_columns != len(matrix):
             raise EigenlensError(

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -59,7 +59,7 @@ class Summary:
                 f"X has {other.n_features} features, but PCA is expecting {self.n_features} features as input. "
                 "Every batch needs the same columns."
             )
-        return replace(self, moments=self.moments + moments)
+        return Summary(self.moments + moments, self.names or other.names)
 
     def __radd__(self, other: object) -> Summary:
         return self if other == 0 else NotImplemented  # so that `sum` works
@@ -78,7 +78,9 @@ def summarize(rows: Rows, rows_before: int = 0) -> Summary:
     try:
         return Summary(summarize_exactly(source), None if rows.names is None else tuple(rows.names))
     except NotFiniteError as error:
-        place = str(error if rows.names is None else error.named(rows.names)).partition(". ")[0]
+        found = error if rows.names is None else error.named(rows.names)
+        if not error.is_gap:
+            raise found from None
         raise EigenlensError(
-            f"{place}. Drop or fill that row: only `fit`, which sees all rows, can estimate gaps."
+            f"{found.place} is missing (NaN). Drop or fill that row: only `fit`, which sees all rows, can estimate gaps."
         ) from None

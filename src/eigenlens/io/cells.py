@@ -112,7 +112,7 @@ def decimal_mark(both: EitherMark, separator: str) -> str | None:
     has_comma, has_point = (np.abs(a.values) > np.abs(b.values) for a, b in ((point, comma), (comma, point)))
     has_comma, has_point = has_comma & numeric, has_point & numeric
     doubtful = has_comma
-    if separator == ";":  # a mark of decimal commas, where 1.234 beside 987 would be a thousand
+    if separator in (";", "\t"):  # used where commas mark decimals, so 1.234 beside 987 may be a thousand
         doubtful = doubtful | (has_point & (~has_point & (np.abs(point.values) >= 100)).any(axis=0))
     if doubtful.any():
         raise AmbiguousNumber(*map(int, np.argwhere(doubtful)[0]))
@@ -131,6 +131,12 @@ def kinds(cells: pl.Series, both: EitherMark) -> list[Kind]:
     found[2 * matches(_DATE) > words] = "date"
     found[matches("(?i)^(true|false)$") == words] = "flag"
     found[numbers > words] = "number"
+    for column in np.flatnonzero((numbers <= words) & (numbers > 0)):
+        # Many cells such as <0.5, or one word among varied numbers, do not make a measurement a label.
+        texts = cells.gather_every(width, int(column)).filter(both.is_text[:, column])
+        varied = len(np.unique(both.values[:, column])) > 5 and 5 * numbers[column] > words[column]
+        if texts.str.contains("^[<>≤≥]").all() or (varied and texts.n_unique() <= 2):
+            found[column] = "number"
     # Postcodes and the like: 02139. Two digits are more often a padded month or hour.
     found[(numbers > words) & (matches("^0[0-9]{3,}$") > 0) & (matches("^[0-9]{4,}$") == numbers)] = "code"
     found[words + numbers == 0] = "empty"

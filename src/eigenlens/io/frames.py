@@ -84,10 +84,7 @@ class FrameTable(Table):
     def _column(self, series: pl.Series, column: int, places: Array) -> Array:
         markers = self.options.gap_markers
         if series.dtype.is_numeric() or series.dtype in (pl.Boolean, pl.Null):
-            values = _numbers(series)
-            if markers:
-                values = np.where(np.isin(values, cells.parse(pl.Series(markers), ".").values), np.nan, values)
-            return values
+            return _numbers(series)
         if series.dtype not in (pl.String, pl.Categorical, pl.Enum):
             raise self.error(f"column {series.name!r} holds {series.dtype}, not numbers. Set it aside with --label.")
         text = series.cast(pl.String)
@@ -122,6 +119,7 @@ def from_native(frame: Any, options: Reading) -> FrameTable:
     if library != "pandas":
         import narwhals as nw
 
+        frame = frame.rename_columns(unique_names(frame.column_names)) if library == "pyarrow" else frame
         return FrameTable(nw.from_native(frame, eager_only=True).to_polars(), "The data frame", options, 0)
     import pandas as pd
 
@@ -132,11 +130,14 @@ def from_native(frame: Any, options: Reading) -> FrameTable:
         columns.append(pd.Series(frame.index.to_flat_index()).astype(str).astype("category"))
     series = [_from_pandas(column).alias(name) for name, column in zip(unique_names(names), columns, strict=True)]
     table = FrameTable(pl.DataFrame(series), "The data frame", options, 0)
+    table.row_names = len(names) - 1 if has_index else None
     table.has_names = not isinstance(frame.columns, pd.RangeIndex)
     return table
 
 
 def _from_pandas(column: Any) -> pl.Series:
+    if column.dtype.kind in "mM" and "pyarrow" in str(column.dtype):
+        return pl.Series(column.array.__arrow_array__())
     if column.dtype.kind in "mM":
         return pl.Series(
             (column.dt.tz_localize(None) if getattr(column.dtype, "tz", None) else column)
@@ -145,6 +146,6 @@ def _from_pandas(column: Any) -> pl.Series:
         )
     if (numbers := frames.pandas_numbers(column)) is not None:
         return pl.Series(numbers.astype("f4") if numbers.dtype == np.float16 else numbers)
-    codes, values = column.factorize()
+    codes, values = (column.map(str, na_action="ignore") if column.dtype == object else column).factorize()
     text = pl.Series([*map(str, values), None], dtype=pl.String).gather(np.where(codes < 0, len(values), codes))
     return text.cast(pl.Categorical) if str(column.dtype) == "category" else text

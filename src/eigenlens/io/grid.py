@@ -43,8 +43,10 @@ class GridTable(Table):
         self.first_rows = self.checked(self.without_footer(data) if complete else data)
         if not self.first_rows:
             raise self.error("it has a header and no rows. Check that it was saved whole.")
-        self.cells = len(self.first_rows) * len(self.columns)
         self._first_cells = layout.flat(self.first_rows, found.width)
+        if complete and not options.expected:
+            self._without_sums()
+        self.cells = len(self.first_rows) * len(self.columns)
         self.decimal = options.decimal
 
     def without_footer(self, rows: list[Row]) -> list[Row]:
@@ -52,14 +54,31 @@ class GridTable(Table):
         if any(layout.is_total(row) for row in data[1:]):
             return rows  # "total" is an ordinary label here
         for row in footer:
-            note = f"skipped the {'totals' if layout.is_total(row) else 'note'} in {self.place} {row.place}"
-            self.notes = [*self.notes, note] if note not in self.notes else self.notes
+            self._note(
+                f"skipped the {'note' if row.filled == 1 or row.is_marked else 'summary'} in {self.place} {row.place}"
+            )
         return data
+
+    def _note(self, note: str) -> None:
+        self.notes = self.notes if note in self.notes else [*self.notes, note]
+
+    def _without_sums(self) -> None:
+        """Drop a last row that has no label to say that it is the sum of the others."""
+        values = cells.EitherMark.of(self._first_cells, self.layout.width).values
+        known = np.isfinite(values[-1]) & (values[-1] != 0)
+        with np.errstate(all="ignore"):
+            is_sum = np.allclose(np.nansum(values[:-1, known], axis=0), values[-1, known], rtol=1e-6, atol=0)
+        if is_sum and known.sum() > 1 and len(values) > 5:
+            self._note(f"skipped the sums in {self.place} {self.first_rows.pop().place}")
+            self._first_cells = self._first_cells[: -self.layout.width]
 
     def checked(self, rows: Sequence[Row]) -> list[Row]:
         """The rows that hold data, each with the right number of fields."""
         width, used = self.layout.width, self.layout.used
         kept = [row for row in rows if not row.is_blank and not layout.is_comment(row, width)]
+        comments = (row.place for row in rows if layout.is_comment(row, width))
+        if (place := next(comments, None)) and not any("start with #" in note for note in self.notes):
+            self._note(f"skipped {self.place}s that start with #, from {self.place} {place}")
         for place, fields in kept:
             if len(fields) != width and (len(fields) <= used[-1] or any(field.strip() for field in fields[width:])):
                 cause = (
@@ -84,7 +103,7 @@ class GridTable(Table):
     def _adopt(self, decimal: str | None) -> None:
         self.decimal = decimal
         if decimal == ",":
-            self.notes = [*self.notes, "decimal commas"]
+            self._note("decimal commas")
 
     def read(self, numbers: Sequence[int], labels: Sequence[int]) -> Iterator[Batch]:
         yield self.batch(self._first_cells, np.array([row.place for row in self.first_rows]), numbers, labels)
@@ -113,13 +132,13 @@ class GridTable(Table):
         named = pl.DataFrame({self.columns[j]: flat.gather_every(width, used[j]) for j in labels})
         return Batch(DenseBlock(values.reshape(len(places), len(numbers))), tidy_labels(named), places)
 
-    def transposed(self) -> GridTable:
+    def transposed(self, named: bool) -> GridTable:
         """For a table that is all in memory. Unlike a transposed matrix, it may have rows of text."""
         rows, used = self.first_rows, self.layout.used
         grid = [(row.fields + [""] * self.layout.width) for row in rows]
         lines = [self.layout.names, *grid] if self.layout.names else grid
         turned = [Row(field + 1, [line[field] for line in lines]) for field in used]
-        table = GridTable(self.name, turned, replace(self.options, skip=0, header=None), "field", self.separator)
+        table = GridTable(self.name, turned, replace(self.options, skip=0, header=named), "field", self.separator)
         table.notes = [*self.notes, "transposed"]
         return table
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -15,7 +16,14 @@ from ..core.types import Array
 from . import cells
 from .table import Reading
 
-TOTALS = frozenset({"total", "totals", "grand total", "sum", "mean", "average", "summe", "gesamt", "totaal", "totale"})
+TOTALS = re.compile(r"(?i)(grand |sub)?(totals?|sum|mean|average|avg|summe|gesamt|mittelwert|totaal|totale|moyenne)")
+STATISTICS = re.compile(
+    r"(?i)sd|se|sem|std|st\.? ?dev\.?|std\.? ?dev\.?|median|min|max|minimum|maximum|n|count|cv|variance"
+)
+CORNERS = re.compile(
+    r"(?i)[\w .-]*(\b|_)ids?|(samples?|genes?|probe|country|region|state|site|name|label|subject|respondent|participant"
+    r"|patient|item|year|time|date|wavelength|wavenumber|nm|m/?z|variable|feature|no\.?)"
+)  # what people write above a column of row names
 LOOKED_AT = 200  # rows
 
 
@@ -55,7 +63,7 @@ def is_comment(row: Row, width: int) -> bool:
     if not row.is_marked:
         return False
     first = row.fields[0].lstrip()
-    if len(row.fields) != width or (first[1:2] in (" ", "#") or first == "#"):
+    if len(row.fields) != width or first[1:2] in (" ", ""):
         return True
     return first.lower() not in cells.GAP_MARKERS and not any(_has_digit(field) for field in row.fields[1:])
 
@@ -81,12 +89,12 @@ def find(rows: Sequence[Row], options: Reading, word: str) -> Layout:
     grid = cells.EitherMark.of(flat(lines, width), width, options.gap_markers)
     is_number = ~np.isnan(grid.values)
     numeric = grid.rows(slice(len(lines) // 2, None)).mostly_numbers
-    top = 0 if options.skip is not None else _first_of_table(lines, width, is_number, numeric)
+    top = 0 if options.skip is not None else _first_of_table(lines, width, grid, numeric)
 
     header: Row | None = None
     first = top
     if options.header or (
-        options.header is None and _is_header(lines[top], grid.rows(slice(top, None)), numeric, options)
+        options.header is None and _is_header(lines[top:], grid.rows(slice(top, None)), numeric, options)
     ):
         header, first = lines[top], top + 1
     elif options.header is None:
@@ -97,7 +105,7 @@ def find(rows: Sequence[Row], options: Reading, word: str) -> Layout:
     notes = []
     if titles := [row for row in head if row.place < (header or lines[top]).place]:
         notes.append(f"skipped {len(titles)} {word}{'s' if len(titles) > 1 else ''} above the table")
-    if header and first < len(lines) - 1 and _is_units(lines[first], grid.is_text[first], is_number[first], numeric):
+    if header and first < len(lines) - 1 and _is_units(lines[first], grid.rows(slice(first, None)), numeric):
         notes.append(f"skipped the units in {word} {lines[first].place}")
         first += 1
     start = lines[first].place if first < len(lines) else lines[-1].place + 1
@@ -118,51 +126,54 @@ def _used(names: list[str] | None, data: Sequence[Row], width: int) -> list[int]
     return [column for column in range(width) if (names and names[column]) or has_values(column)]
 
 
-def _first_of_table(lines: Sequence[Row], width: int, is_number: Array, numeric: Array) -> int:
-    """The first row that spans the table, unless a fuller row of words follows it before any data."""
+def _first_of_table(lines: Sequence[Row], width: int, grid: cells.EitherMark, numeric: Array) -> int:
+    """The first row that spans the table, unless a better row of names follows it before any data."""
     filled = [row.filled for row in lines]
     usual = float(np.median(filled[len(lines) // 2 :]))
-    numbers = is_number[:, numeric].sum(axis=1)
-    is_data = [
-        len(row.fields) == width and 2 * count > numeric.sum() for row, count in zip(lines, numbers, strict=True)
-    ]
-    end = is_data.index(True) if any(is_data) else len(lines) - 1
-    best = None
-    for index in range(end + 1):
-        if filled[index] < max(min(2, usual), usual / 2):
-            continue
-        if best is None:
-            best = index
-        elif index < end and not numbers[index]:
-            apart = lines[index].place > lines[best].place + 1 and filled[index] == filled[best]
-            best = index if filled[index] > filled[best] or apart else best
-        elif index == end and len(lines[best].fields) < width - 1 and lines[best].place + 1 < lines[index].place:
-            best = index
-    return end if best is None else best
+    numbers, words = (np.count_nonzero(found[:, numeric], axis=1) for found in (~np.isnan(grid.values), grid.is_text))
+    is_data = [len(row.fields) == width for row in lines] & (2 * numbers > numeric.sum()) & (10 * words <= numbers)
+    end = int(is_data.argmax()) if is_data.any() else len(lines) - 1
+    spanning = [index for index in range(end + 1) if filled[index] >= max(min(2, usual), usual / 2)]
+    best = spanning[0] if spanning else end
+    for index in spanning[1:]:
+        apart = lines[index].place > lines[best].place + 1
+        if index == end:
+            better = apart and len(lines[best].fields) < width - 1
+        elif numbers[index] or not words[index]:
+            better = False
+        elif apart:
+            better = words[index] >= words[best]
+        else:
+            better = filled[index] > filled[best] and words[index] > words[best] and not _has_unit_marks(lines[index])
+        best = index if better else best
+    return best
 
 
-def _is_header(row: Row, grid: cells.EitherMark, numeric: Array, options: Reading) -> bool:
-    """Whether the first row of `grid` names the columns."""
-    values, width = grid.values[:, numeric], len(numeric)
+def _is_header(lines: Sequence[Row], grid: cells.EitherMark, numeric: Array, options: Reading) -> bool:
+    """Whether the first of `lines` names the columns."""
+    row, values = lines[0], grid.values[:, numeric]
     if options.expected and set(options.expected) <= {field.strip() for field in row.fields}:
         return True
     words, numbers = np.count_nonzero(grid.is_text[0, numeric]), ~np.isnan(values[0])
-    if not numeric.any() or (words and words >= numbers.sum()) or len(row.fields) == width - 1:
+    if not numeric.any() or (words and words >= numbers.sum()):
         return True
-    first_column = grid.values[1:, 0]
-    named_rows = not numeric[0] and grid.is_text[1:, 0].all()
-    counted_rows = len(first_column) > 2 and bool(np.all(np.diff(first_column) == 1))
-    if (
-        not row.fields[0].strip()
-        and len(first_column)
-        and (named_rows or counted_rows)
-        and numbers.sum() >= len(numbers) - 1
-    ):
-        return True  # the empty corner of a table with row names
-    return _is_axis(values[0, numbers], values[1:, numbers])
+    if len(row.fields) == len(numeric) - 1:  # row names have no name of their own
+        return bool(words or not numeric[0] or _is_axis(grid.values[0, :-1], grid.values[1:, 1:], True))
+
+    # The names are numbers, or there are none. The corner, and what the numbers are, tell which.
+    corner, below = row.fields[0].strip(), [line.fields[0].strip() for line in lines[1:]]
+    has_names = bool(below) and all(below) and (not numeric[0] or not corner or bool(grid.is_text[0, 0]))
+    if has_names and corner not in below and numbers.sum() >= len(numbers) - 1:
+        numbered = not _has_digit(corner) and not numeric[0] and len(below) > 4 and all(map(_has_digit, below))
+        is_index = not corner and (
+            not numeric[0] or (len(below) > 2 and not np.any(grid.values[1:, 0] % 1) and len(set(below)) == len(below))
+        )
+        if CORNERS.fullmatch(corner) or numbered or is_index:
+            return True
+    return _is_axis(values[0, numbers], values[1:, numbers], has_names)
 
 
-def _is_axis(first: Array, others: Array) -> bool:
+def _is_axis(first: Array, others: Array, has_row_names: bool) -> bool:
     """Whether a row of numbers is wavelengths, years or column numbers: in order, and unlike the rows below."""
     if len(first) < 2 or not len(others) or not np.isfinite(first).all():
         return False
@@ -171,18 +182,21 @@ def _is_axis(first: Array, others: Array) -> bool:
         if not (np.all(steps > 0) or np.all(steps < 0)):
             return False
         low, high = np.fmin.reduce(others), np.fmax.reduce(others)
-        outside = np.mean((first < low - (high - low)) | (first > high + (high - low))) > 0.9
-        whole_above_fractions = np.all(first % 1 == 0) and np.mean(others % 1 > 0) > 0.5
-        ordered_below = np.mean(np.all(below * steps > 0, axis=1))
-        is_even = len(first) > 2 and np.ptp(steps) <= 0.01 * abs(steps[0])
-        even_below = np.mean(np.ptp(below, axis=1) <= 0.01 * np.abs(below[:, 0]))
-    numbering = (first[0] == 0 and steps[0] == 1 and len(first) > 3) or first[0] >= 1000 or len(first) > 7
-    if is_even and even_below < 0.5 and (whole_above_fractions or numbering):
-        return True
+        far_outside = len(others) > 2 and np.mean((first < 2 * low - high) | (first > 2 * high - low)) > 0.9
+        whole = not np.any(first % 1)
+        among_fractions = whole and np.mean(others % 1 > 0) > 0.5
+        only_ordered = np.mean(np.all(below * steps > 0, axis=1)) < 0.5
+        only_even = (
+            len(first) > 2
+            and np.ptp(steps) <= 0.01 * abs(steps[0])
+            and np.mean(np.ptp(below, axis=1) <= 0.01 * np.abs(below[:, 0])) < 0.5
+        )
+        years = whole and np.all(np.abs(first - 2000) < 100) and np.mean(np.abs(others - 2000) < 100) < 0.5
+    long, counts_from_0 = len(first) > 7, first[0] == 0 and steps[0] == 1 and len(first) > 3
     return bool(
-        outside
-        and len(others) > 2
-        and (whole_above_fractions or (len(first) > 2 and ordered_below < 0.5) or len(first) > 7)
+        (years and (has_row_names or len(first) > 2))
+        or (only_even and (among_fractions or counts_from_0 or first[0] >= 1000 or long))
+        or (far_outside and (among_fractions or long or (len(first) > 2 and only_ordered)))
     )
 
 
@@ -196,10 +210,21 @@ def _commented_header(above: Sequence[Row], width: int) -> Row | None:
     return Row(place, fields) if len(fields) == width and all(fields[1:-1]) else None
 
 
-def _is_units(row: Row, is_text: Array, is_number: Array, numeric: Array) -> bool:
-    if is_number[numeric].any() or 2 * is_text[numeric].sum() < max(numeric.sum(), 3):
+def _has_unit_marks(row: Row) -> bool:
+    return 2 * sum(bool(re.search(r"^\s*[\[(]|[/%°µ]", field)) for field in row.fields) >= row.filled
+
+
+def _is_units(row: Row, grid: cells.EitherMark, numeric: Array) -> bool:
+    """Short words above the numbers, in a row that has no label as a row of data would."""
+    words = [field.strip() for field, is_numeric in zip(row.fields, numeric, strict=False) if is_numeric]
+    labels = [field.strip().lower() for field, is_numeric in zip(row.fields, numeric, strict=False) if not is_numeric]
+    if not np.isnan(grid.values[0, numeric]).all() or 2 * grid.is_text[0, numeric].sum() < max(numeric.sum(), 3):
         return False
-    return all(len(field.strip()) <= 16 for field in row.fields)
+    if any(len(word) > 16 or re.match(r"[<>≤≥#]|(?i:err|fail|over|bdl|lod|loq)", word) for word in words):
+        return False
+    return _has_unit_marks(row) or all(
+        label in cells.GAP_MARKERS or label.startswith(("unit", "einheit")) for label in labels
+    )
 
 
 def _names(header: Row, width: int, data: Sequence[Row]) -> list[str]:
@@ -208,8 +233,15 @@ def _names(header: Row, width: int, data: Sequence[Row]) -> list[str]:
     while len(names) > width and not names[-1]:
         names.pop()
     if len(names) == width - 1:
-        trailing = not any(len(row.fields) >= width and row.fields[width - 1].strip() for row in data)
-        names = [*names, ""] if trailing else ["", *names]
+        # Row names differ from row to row, are no fractions, and leave no room for an empty last field.
+        firsts, lasts = (
+            [row.fields[0].strip() for row in data],
+            sum(bool(row.fields[width - 1 :][:1] and row.fields[width - 1].strip()) for row in data),
+        )
+        are_names = len(set(firsts)) == len(firsts) and not any(
+            re.fullmatch(r"-?\d*[.,]\d+", first) for first in firsts
+        )
+        names = ["", *names] if are_names and 2 * lasts > len(data) else [*names, ""]
     if len(names) != width:
         raise HeaderMismatch(header.place, len(names), width)
     return names
@@ -220,9 +252,12 @@ class HeaderMismatch(Exception):
         self.place, self.names, self.width = place, names, width
 
 
+def _label(row: Row) -> str:
+    return re.sub(r"\s*\(.*\)|:$", "", next((field.strip() for field in row.fields if field.strip()), ""))
+
+
 def is_total(row: Row) -> bool:
-    first = next((field for field in row.fields if field.strip()), "")
-    return first.strip().rstrip(":").lower() in TOTALS
+    return bool(TOTALS.fullmatch(_label(row)))
 
 
 def without_footer(rows: list[Row], width: int) -> tuple[list[Row], list[Row]]:
@@ -233,7 +268,12 @@ def without_footer(rows: list[Row], width: int) -> tuple[list[Row], list[Row]]:
         words = next((field.split() for field in row.fields if field.strip()), [])
         is_note = row.filled == 1 and width > 2 and len(words) > 1 and any(word.isalpha() for word in words[:2])
         is_note = is_note and (len(words) > 3 or words[0].endswith(":") or (end > 1 and rows[end - 2].filled <= 1))
-        if not (row.is_blank or is_note or is_total(row) or is_comment(row, width)):
+        # SD and Max may also be a state and a name, so they count only beside a total or each other.
+        neighbours = rows[max(0, end - 2) : end - 1] + rows[end : end + 1]
+        is_statistic = STATISTICS.fullmatch(_label(row)) and any(
+            is_total(each) or STATISTICS.fullmatch(_label(each)) for each in neighbours
+        )
+        if not (row.is_blank or is_note or is_total(row) or is_statistic or is_comment(row, width)):
             break
         end -= 1
-    return rows[:end], [row for row in rows[end:] if not row.is_blank and not row.is_marked]
+    return rows[:end], [row for row in rows[end:] if not row.is_blank]

@@ -18,16 +18,15 @@ from typing import IO, Any
 import numpy as np
 import polars as pl
 
-from ..core import memory
 from ..data import frames as native_frames
 from ..data.inputs import is_dask, is_sparse
 from ..errors import EigenlensError, InputTypeError
 from . import matrices
 from .frames import FrameTable, from_native
-from .grid import GridTable
 from .matrices import MatrixTable
 from .table import Reading, Table
 from .text import TextTable
+from .transposing import transposed
 from .workbook import read_workbook
 
 EXAMPLES = Path(__file__).parent.parent / "examples"
@@ -52,10 +51,15 @@ def open_table(data: Any, options: Reading) -> Table:
     elif native_frames.library_of(data):
         table = from_native(data, options)
     elif isinstance(data, dict):
-        table = from_native(pl.DataFrame(data, strict=False), options)
+        try:
+            table = from_native(
+                pl.DataFrame({str(name): values for name, values in data.items()}, strict=False), options
+            )
+        except pl.exceptions.PolarsError as error:
+            raise EigenlensError(f"A dict must map names to columns of equal length ({error}).") from None
     else:
         table = MatrixTable(data if is_sparse(data) else _array(data), "The array", 0)
-    return _transposed(table) if options.transpose else table
+    return transposed(table) if options.transpose else table
 
 
 def _array(data: Any) -> Any:
@@ -126,6 +130,7 @@ def _open_many(path: Path, name: str, options: Reading) -> Table:
     else:
         keys = dict.fromkeys((part.partition("=")[0] for part in files[0].parent.parts if "=" in part), pl.String)
         scan = pl.scan_parquet(files, glob=False, hive_partitioning=bool(keys), hive_schema=keys or None)
+        scan = scan.cast(dict.fromkeys(keys, pl.Categorical))  # year=2020 is a label, though it looks like a number
         table = FrameTable(scan, name, options, 1)
         table.notes = [f"{len(files)} Parquet file{'s' * (len(files) > 1)}"]
     table.paths = files
@@ -180,32 +185,3 @@ def _holds_arrays(path: Path) -> bool:
     with suppress(zipfile.BadZipFile, ValueError, NotImplementedError), zipfile.ZipFile(path) as archive:
         return all(member.endswith(".npy") for member in archive.namelist())
     return path.suffix == ".npz"
-
-
-def _transposed(table: Table) -> Table:
-    """Rows become variables, named by the first column of text, and the old names label the new rows."""
-    turned: Table
-    if isinstance(table, GridTable) and table.in_memory:
-        turned = table.transposed()
-    else:
-        kinds = table.profile().kinds
-        numbers = [
-            column for column, kind in enumerate(kinds) if kind in ("number", "empty") and column not in table.unnamed
-        ]
-        words = sorted(set(range(len(kinds))) - set(numbers))
-        if isinstance(table, MatrixTable) and table.in_memory:
-            matrix, labels = table.matrix, table.labels
-        else:
-            memory.require(16 * table.cells, f"Transposing {table.name}", "Save it with one row for each observation.")
-            batches = list(table.read(numbers, words[:1]))
-            matrix, labels = (
-                np.concatenate([b.numbers.to_numpy() for b in batches]),
-                pl.concat(b.labels for b in batches),
-            )
-        names = labels[:, 0].cast(pl.String).fill_null("").to_list() if labels.width else None
-        old_names = pl.DataFrame({"name": [table.columns[column] for column in numbers]}) if table.has_names else None
-        turned = MatrixTable(matrix.T, table.name, 1, names, old_names)
-        unused = [f"left out the text column {table.columns[column]!r}" for column in words[1:]]
-        turned.notes = [*table.notes, "transposed", *unused]
-    turned.paths = table.paths
-    return turned

@@ -12,6 +12,8 @@ from typing import Self
 
 from ..errors import EigenlensError
 
+STANDARD_INPUT = Path("/dev/stdin")
+
 
 class Outputs:
     """Files are written beside their targets, and all moved into place only if the `with` block ends well."""
@@ -20,13 +22,16 @@ class Outputs:
         self.inputs = inputs
         self._staged: dict[Path, Path] = {}
         self._made: list[Path] = []
+        self.names: list[str] = []  # of the files written, as they were given
 
     def check(self, *paths: str | os.PathLike[str] | None) -> None:
         """Refuse, before any work is done, targets that could not or must not be written."""
         seen = set(self._staged)
         for path in filter(None, paths):
             name, target = os.fspath(path), _target(path)
-            if target.exists() and any(source.exists() and target.samefile(source) for source in self.inputs):
+            if target.is_file() and any(
+                source.exists() and target.samefile(source) for source in [*self.inputs, STANDARD_INPUT]
+            ):
                 raise EigenlensError(f"{name}: this is an input, and would be overwritten. Choose another name.")
             if target in seen:
                 raise EigenlensError(f"{name}: two outputs have this name. Give each its own.")
@@ -51,6 +56,7 @@ class Outputs:
         target = _target(path)
         with _explained(path):
             staged = self._staged[target] = Path(tempfile.mkdtemp(prefix=".eigenlens-", dir=target.parent), "output")
+            self.names.append(os.fspath(path))
             yield staged
             with staged.open("rb+") as written:
                 os.fsync(written.fileno())

@@ -40,7 +40,9 @@ class Reading:
 
     @staticmethod
     def of(gap_markers: Iterable[object] | str | float | None = None, **others: Any) -> Reading:
-        markers = [gap_markers] if isinstance(gap_markers, str | float | int) else gap_markers or ()
+        markers = (
+            [gap_markers] if isinstance(gap_markers, str | float | int) else () if gap_markers is None else gap_markers
+        )
         if unknown := others.keys() - {field.name for field in fields(Reading)}:
             raise TypeError(f"unexpected keyword argument {unknown.pop()!r}")
         return Reading(gap_markers=tuple(map(str, markers)), **others)
@@ -66,6 +68,7 @@ class Table(ABC):
     columns: list[str]
     has_names = True
     unnamed: frozenset[int] = frozenset()  # columns whose header cell is blank
+    row_names: int | None = None  # the column that holds a data frame's index
     notes: Sequence[str] = ()  # how it was read
     paths: Sequence[Path] = ()
     place = "row"
@@ -83,6 +86,11 @@ class Table(ABC):
         """`read` in picklable pieces, for workers that see the same files."""
         raise self.error("a cluster can share out only Parquet, Arrow and plain UTF-8 text files. Read it without one.")
 
+    @property
+    def skipped(self) -> list[str]:
+        """The notes about rows within the table that were not taken as data."""
+        return [note for note in self.notes if note.startswith("skipped") and "above the table" not in note]
+
     def error(self, problem: str) -> EigenlensError:
         return EigenlensError(f"{self.name}: {problem}")
 
@@ -90,10 +98,13 @@ class Table(ABC):
         return f"column {self.columns[column]!r}, {self.place} {place}"
 
     def not_a_number(self, place: int, column: int, value: str) -> EigenlensError:
+        if value.strip() == self.columns[column]:
+            return self.error(f"{self.place} {place} repeats the header. Remove it, or give each table its own file.")
         shown = value if len(value) <= 40 else value[:40] + "…"
         return self.error(
             f"{self.where(place, column)} holds {shown!r}, which is not a number. Correct the cell. If it marks a gap, "
             "say so with --na; if the column is not a measurement, set it aside with --label."
+            + ("" if self.has_names else " If the first row names the columns, pass --header.")
         )
 
     def ambiguous(self, place: int, column: int, value: str) -> EigenlensError:

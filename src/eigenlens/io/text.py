@@ -51,8 +51,10 @@ class Text:
             self.is_packed = file.read(2) == b"\x1f\x8b"
         with self._bytes() as (file, _):
             start = file.read(HEAD_BYTES)
+        # While a file is all ASCII, its encoding makes no difference and cannot be told.
+        self.is_undecided = encoding is None and start.isascii() and b"\0" not in start
         try:
-            self.encoding = codecs.lookup(encoding or self._encoding(start)).name
+            self.encoding = codecs.lookup(encoding or ("utf-8" if self.is_undecided else self._encoding(start))).name
             "".encode(self.encoding)  # refuses codecs that are not for text
         except LookupError:
             raise EigenlensError(
@@ -60,14 +62,14 @@ class Text:
             ) from None
         self.is_plain = self.encoding in ("utf-8", "ascii") and not re.search(rb"\r[^\n]", start)
 
-    def _encoding(self, start: bytes) -> str:
+    def _encoding(self, sample: bytes) -> str:
         from charset_normalizer import from_bytes
 
-        whole_characters = start if len(start) < HEAD_BYTES else start.rstrip(bytes(range(128, 256)))
+        whole_characters = sample if len(sample) < HEAD_BYTES else sample.rstrip(bytes(range(128, 256)))
         match = from_bytes(whole_characters, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=10).best()
         if match is None:
             raise EigenlensError(f"{self.name}: it is not text in UTF-8, UTF-16 or Windows-1252. Pass --encoding.")
-        return match.encoding
+        return codecs.lookup(match.encoding).name
 
     @contextmanager
     def _bytes(self) -> Iterator[tuple[Any, IO[bytes]]]:
@@ -112,7 +114,10 @@ class Text:
                         if line.count(b'"') % 2:
                             break
                     chunk += b"".join(more)
-                yield chunk, raw.tell() / total
+                if self.is_plain and self.is_undecided and not chunk.isascii():
+                    self.encoding, self.is_undecided = self._encoding(chunk), False
+                recode = self.is_plain and self.encoding == "cp1252"
+                yield chunk.decode(self.encoding).encode() if recode else chunk, raw.tell() / total
 
 
 def _count(chunk: bytes, character: str) -> int:
@@ -240,7 +245,7 @@ class TextTable(GridTable):
     ) -> Batch | None:
         """The chunk by Polars alone; None unless that surely gives what its text cells would."""
         width, used, commas = self.layout.width, self.layout.used, self.decimal == ","
-        if width > WIDEST_TYPED or self.separator == " " or self.options.gap_markers or not numbers:
+        if width > WIDEST_TYPED or self.separator == " " or not numbers:
             return None
         if (commas and (self.separator == "," or re.search(rb"\.[0-9]", chunk))) or set(numbers) & set(labels):
             return None
@@ -268,6 +273,8 @@ class TextTable(GridTable):
         ):
             return None
         values = frame[:, [used[column] for column in numbers]].to_numpy()
+        if self.decimal is None and b"." in chunk and np.any(np.floor(values) < values):
+            return None  # the first decimals: the text decides what they mean
         named = pl.DataFrame({self.columns[column]: frame[:, used[column]] for column in labels})
         return Batch(DenseBlock(values), tidy_labels(named), numbered(line, lines))
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import datetime
-import re
 from pathlib import Path
 from typing import Any
 
@@ -11,8 +10,6 @@ from ..errors import EigenlensError, listed
 from .grid import GridTable
 from .layout import Row
 from .table import Reading
-
-DECIMAL_COMMA = re.compile(r"\s*-?[\d.]+,(\d\d?|\d{4,})\s*")
 
 
 def read_workbook(path: Path, name: str, options: Reading) -> GridTable:
@@ -28,19 +25,17 @@ def read_workbook(path: Path, name: str, options: Reading) -> GridTable:
             sheet = next(filter(_has_numbers, candidates), None) or book.get_sheet_by_name(
                 titles[0]
             )  # past a cover page
-            values: list[list[Any]]
             title, values, top = sheet.name, sheet.to_python(preserve_errors=True), (sheet.start or (0, 0))[0] + 1
     except (CalamineError, OSError) as error:
         raise EigenlensError(
             f"{name}: the workbook cannot be read ({error}). Save it again, with no password."
         ) from None
 
-    # Numbers join the cells that were typed as text, so they are written with the same decimal mark.
-    typed_commas = any(isinstance(cell, str) and DECIMAL_COMMA.fullmatch(cell) for row in values[:1000] for cell in row)
-    decimal = options.decimal or ("," if typed_commas else ".")
+    # Numbers join the cells that were typed as text, and are written so that any fraction settles the decimal mark.
+    decimal = options.decimal or "."
     rows = [Row(top + index, [_text(cell, decimal) for cell in row]) for index, row in enumerate(values)]
     table = GridTable(name, rows, options, "row")
-    if any(isinstance(cell, float) and cell % 1 for row in values[:1000] for cell in row):
+    if any(isinstance(cell, float) and cell % 1 for row in values for cell in row):
         table.decimal = decimal
     table.notes = [f"sheet {title!r}" + (f" of {len(names)}" if len(names) > 1 else ""), *table.notes]
     return table

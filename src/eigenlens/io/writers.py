@@ -5,10 +5,10 @@ from __future__ import annotations
 import gzip
 import os
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from contextlib import ExitStack
 from pathlib import Path
-from typing import IO, Any, NamedTuple
+from typing import IO, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -55,7 +55,7 @@ def write_rows(batches: Iterable[Labelled], path: str | os.PathLike[str], output
         return
     with outputs.file(path) as staged:
         if suffix == ".npy":
-            _write_npy(batches, staged, lambda: outputs.file(Path(path).with_suffix(".labels.csv")))
+            _write_npy(batches, staged, Path(path).with_suffix(".labels.csv"), outputs)
         elif suffix == ".parquet":
             _write_parquet(frames, staged)
         elif suffix == ".xlsx":
@@ -99,7 +99,7 @@ def _write_parquet(frames: Iterable[pl.DataFrame], staged: Path) -> None:
         raise OSError(str(error).partition("\n")[0]) from None
 
 
-def _write_npy(batches: Iterable[Labelled], staged: Path, beside: Callable[[], Any]) -> None:
+def _write_npy(batches: Iterable[Labelled], staged: Path, beside: Path, outputs: Outputs) -> None:
     rows, labels = 0, None
     with ExitStack() as stack:
         file = stack.enter_context(staged.open("wb"))
@@ -107,9 +107,10 @@ def _write_npy(batches: Iterable[Labelled], staged: Path, beside: Callable[[], A
         for batch in batches:
             values = batch.values.to_numpy(order="c")
             file.write(values.tobytes())
-            if batch.labels.width:
-                labels = labels or stack.enter_context(stack.enter_context(beside()).open("wb"))
-                _append_text(batch.labels, labels, ",", not labels.tell())
+            if batch.labels.width or beside.exists():  # an earlier run's labels must not pass for this one's
+                labels = labels or stack.enter_context(stack.enter_context(outputs.file(beside)).open("wb"))
+                numbered = pl.DataFrame({"row": np.arange(rows + 1, rows + len(values) + 1)})
+                _append_text(batch.labels if batch.labels.width else numbered, labels, ",", not rows)
             rows += len(values)
         file.seek(0)
         header = {"descr": values.dtype.str, "fortran_order": False, "shape": (rows, values.shape[1])}

@@ -16,6 +16,7 @@ from matplotlib.figure import Figure
 from ..analysis import rows, variables
 from ..analysis.findings import Findings
 from ..analysis.saved import SavedModel
+from ..analysis.tables import Tables
 from ..core.types import Array
 from ..data.projection import Projection
 from ..errors import EigenlensError
@@ -55,9 +56,11 @@ class Plots(VariablePlots):
     `color` is the name of a column, a value for each row, or False. By default it is the first label with a few groups.
     """
 
-    def __init__(self, findings: Findings, color: str | None = None) -> None:
+    def __init__(
+        self, findings: Findings, color: str | None = None, place_of: Callable[[Any], Any] = lambda row: row
+    ) -> None:
         super().__init__(findings.model, findings.study.names)
-        self.findings, self.color = findings, color
+        self.findings, self.color, self._place_of = findings, color, place_of
 
     @cached_property
     def view(self) -> View:
@@ -147,6 +150,8 @@ class Plots(VariablePlots):
         if row is None:
             view, limits = self.view, self.findings.limits
             row = int(view.places[np.argmax(np.maximum(view.t2 / (limits.t2 or 1), view.q / (limits.q or np.inf)))])
+        else:
+            row = self._place_of(row)
         batch = rows.find(study, row)
         parts = np.concatenate(rows.variable_contributions(self._model, batch.numbers)).T
         parts = parts[:, : 1 + (self._model.k < self._model.shape.rank)]
@@ -282,7 +287,7 @@ class Plots(VariablePlots):
 def _of_new_rows(name: str) -> Callable[..., Any]:
     def draw(self: ModelPlots, X: Any, *args: Any, **options: Any) -> Any:
         study = SavedModel.of(self._projection).applied_to(X, Reading())
-        return getattr(Plots(Findings(study, fitted_rows=False)), name)(*args, **options)
+        return getattr(Plots(Findings(study, fitted_rows=False), place_of=Tables(X).place_of), name)(*args, **options)
 
     draw.__name__, draw.__doc__ = name, f"As `Plots.{name}`, for the rows `X`."
     return draw

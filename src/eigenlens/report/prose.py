@@ -12,7 +12,8 @@ import numpy as np
 from .. import __version__
 from ..analysis import variables
 from ..analysis.findings import Findings
-from ..analysis.study import Request, Study
+from ..analysis.request import Request
+from ..analysis.study import Study
 from .text import counted, names, shortened
 
 FLAGS = {"n_components": "-k", "columns": "--column", "labels": "--label", "gap_markers": "--na"}

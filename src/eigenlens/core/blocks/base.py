@@ -17,6 +17,7 @@ from ..moments import CONSTANT_WITHIN, Centre, Moments, power_of_two
 from ..threads import spans
 from ..types import Array, Native, largest
 
+SHIFT_ROUNDS = 24  # each gains some digits; more than one is needed only if the guess came from rows without weight
 WIDEST_FUSED = 2**14  # columns; past this, a block of d-vectors no longer stays in the cache beside the rows
 
 # Sums of squares below the first figure have lost digits to underflow, as have those of values below the second.
@@ -29,6 +30,7 @@ class Sums(NamedTuple):
     linear: Array
     quadratic: Array
     error: float
+    noise: float = 0.0
 
     @property
     def squares(self) -> Array:
@@ -228,59 +230,53 @@ class Block(ABC):
 
     # The summary
 
-    def summarize(self, products: bool, dtype: np.dtype[Any]) -> Moments:
-        """Mean and squares, with all cross products if asked, multiplying in `dtype`."""
-        n = self.shape[0]
-        count, weight = (n, float(n)) if self.weights is None else (np.count_nonzero(self.weights), self.weights.sum())
+    def summarize(self, products: bool, dtype: np.dtype[Any], rough: bool = False) -> Moments:
+        """Mean and squares, with all cross products if asked, multiplying in `dtype` or, if `rough`, maybe in less."""
+        n, weights = self.shape[0], self.weights
+        count, weight = (n, float(n)) if weights is None else (int(np.count_nonzero(weights)), float(weights.sum()))
         if not weight:
             nothing = np.zeros(self.shape[1])
             return Moments(0, 0.0, Centre(nothing, nothing), nothing, None, None, 0.0, self.contract)
         with np.errstate(all="ignore"):
             origin, unit = self._representable(self._guess_origin(), dtype), None
-            sums = self._sums(origin, unit, products, dtype)
+            sums = self._sums(origin, unit, products, dtype, rough)
             if self._out_of_range(origin, sums, weight, dtype):
-                self.require_finite()
-                low, high = self._extremes(np.arange(len(origin)))
-                origin = self._representable(np.where(np.isfinite(origin), origin, 0), dtype)
-                dtype, unit = DOUBLE.dtype, power_of_two(np.maximum(np.abs(low - origin), np.abs(high - origin)))
-                sums = self._sums(origin, unit, products, dtype)
+                origin, dtype = np.where(np.isfinite(origin), origin, 0), DOUBLE.dtype
+                unit = self._units(origin)
+                sums = self._sums(origin, unit, products, dtype, rough)
                 if not np.isfinite(sums.squares).all():
                     raise EigenlensError("The values are too large to subtract in float64. Divide them by a constant.")
-            mean = sums.linear / weight
-            excess = sums.linear * mean
-            squares = sums.squares - excess
-            distances = excess / np.maximum(squares, 1e-300)
-            if (farthest := largest(distances)) > self.far_shift:
-                far = distances > self.far_shift
-                origin = np.where(
-                    far, self._representable(origin + mean * (1 if unit is None else unit), dtype), origin
-                )
-                sums = self._sums(origin, unit, products, dtype)
+            for _ in range(SHIFT_ROUNDS):
                 mean = sums.linear / weight
-                squares = np.maximum(sums.squares - sums.linear * mean, 0)
+                excess = sums.linear * mean
+                squares = sums.squares - excess
+                distances = excess / np.maximum(squares, 1e-300)
+                if (farthest := largest(distances)) <= self.far_shift:
+                    break
+                better = self._representable(origin + (mean if unit is None else mean * unit), dtype)
+                better, squares = np.where(distances > self.far_shift, better, origin), np.maximum(squares, 0)
+                if np.array_equal(better, origin):
+                    break
+                origin, unit = better, None if unit is None else self._units(better)
+                sums = self._sums(origin, unit, products, dtype, rough)
             bounds = self._bounds(origin, sums.squares, squares, weight, unit)
-            scatter, error = None, 0.0
-            if products:
-                scatter = sums.quadratic
-                for span in spans(len(mean), 64):
-                    band = scatter[span]
-                    band -= sums.linear[span, None] * mean
-                # Taking out the mean leaves the rounding errors of the larger, uncentred sums.
-                error = sums.error * (1 + min(farthest, self.far_shift))
-        centre = Centre(origin, mean if unit is None else mean * unit)
-        return Moments(
-            int(count),
-            float(weight),
-            centre,
-            squares,
-            unit,
-            bounds,
-            self.spacing,
-            self.contract,
-            scatter,
-            None,
-            error,
+            scatter = sums.quadratic if products else None
+            for span in spans(len(mean), 64) if products else ():
+                band = sums.quadratic[span]
+                band -= sums.linear[span, None] * mean
+        growth = 1 + min(farthest, self.far_shift)  # the errors are those of the larger sums, before the mean came out
+        centre, errors = (
+            Centre(origin, mean if unit is None else mean * unit),
+            (sums.error * growth, sums.noise * growth),
         )
+        return Moments(
+            count, weight, centre, squares, unit, bounds, self.spacing, self.contract, scatter, None, *errors
+        )
+
+    def _units(self, origin: Array) -> Array:
+        self.require_finite()
+        low, high = self._extremes(np.arange(len(origin)))
+        return power_of_two(np.maximum(np.abs(low - origin), np.abs(high - origin)))
 
     def _guess_origin(self) -> Array:
         """Near the mean, from rows spread over the block; exactly the value of a constant column."""
@@ -295,10 +291,11 @@ class Block(ABC):
             return np.rint(origin)
         return origin if dtype == DOUBLE.dtype else origin.astype(dtype).astype(float)
 
-    def _sums(self, origin: Array, unit: Array | None, products: bool, dtype: np.dtype[Any]) -> Sums:
+    def _sums(self, origin: Array, unit: Array | None, products: bool, dtype: np.dtype[Any], rough: bool) -> Sums:
         linear = quadratic = None
         for span, tile in self._tiles_to_square(origin, dtype, products):
-            rows = self._weighted(span, tile if unit is None else tile / self.native(unit, dtype), dtype, 0.5)
+            rows = self._weighted(span, tile, dtype, 0.5)
+            rows = rows if unit is None else rows / self.native(unit, dtype)
             roots = self.native(_ones(rows.shape[0]) if self.weights is None else np.sqrt(self.weights[span]), dtype)
             linear = _added(linear, self.host(roots @ rows))
             quadratic = _added(

@@ -127,11 +127,12 @@ class DenseBlock(Block):
         wanted = self.compiled and dtype == SINGLE.dtype and self.weights is None and self.shape[1] >= INTEGERS_FROM
         return wanted and calls.integers_are_faster()
 
-    def _sums(self, origin: Array, unit: Array | None, products: bool, dtype: np.dtype[Any]) -> Sums:
-        d, integers = len(origin), self._uses_integers(dtype)
+    def _sums(self, origin: Array, unit: Array | None, products: bool, dtype: np.dtype[Any], rough: bool) -> Sums:
+        d, exact = len(origin), self.dtype.itemsize == 1
+        integers = (rough or exact) and self._uses_integers(dtype)
         blas_is_as_fast = products and d > BLAS_FROM and not integers
         if not self.compiled or self.weights is not None or unit is not None or blas_is_as_fast:
-            return super()._sums(origin, unit, products, dtype)
+            return super()._sums(origin, unit, products, dtype, rough)
         if calls.can_read(self.values):
             parts: Iterator[tuple[Array, Array]] = (
                 (self.values[s], origin) for s in spans(self.shape[0], SUMMED_AT_ONCE)
@@ -142,12 +143,13 @@ class DenseBlock(Block):
         if not products:
             linear, squares = sum(np.array(calls.column_squares(*part, dtype)) for part in parts)  # type: ignore[misc]
             return Sums(linear, squares, 0.0)
-        scatter, exact = calls.Scatter(d, dtype, integers), self.dtype.itemsize == 1
+        scatter = calls.Scatter(d, dtype, integers)
         for part in parts:
             scatter.add(*part, whole_numbers=exact)
-        if integers:
-            error = PRODUCT_ERROR[DOUBLE.dtype] if exact else max(3 * scatter.rounding_error(), 1e-6)
-        return Sums(*scatter.result(), error if integers else PRODUCT_ERROR[dtype])
+        if not integers or exact:
+            return Sums(*scatter.result(), PRODUCT_ERROR[DOUBLE.dtype if integers else dtype])
+        noise = scatter.rounding_error()
+        return Sums(*scatter.result(), 3 * noise + 2e-7, noise)
 
 
 class Columns:

@@ -139,7 +139,7 @@ class DeviceBlock(Block):
     def _sample(self, step: int) -> Array:
         return self.host(self.xp.astype(self.values[::step, :], self.xp.float64))
 
-    def summarize(self, products: bool, dtype: np.dtype[Any]) -> Moments:
+    def summarize(self, products: bool, dtype: np.dtype[Any], rough: bool = False) -> Moments:
         return super().summarize(products, DOUBLE.dtype)
 
     def filled(self, fill: Callable[[Array], Array]) -> Block:

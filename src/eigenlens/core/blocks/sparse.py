@@ -206,7 +206,7 @@ class SparseBlock(Block):
     def _guess_origin(self) -> Array:
         return np.zeros(self.shape[1])
 
-    def _sums(self, origin: Array, unit: Array | None, products: bool, dtype: np.dtype[Any]) -> Sums:
+    def _sums(self, origin: Array, unit: Array | None, products: bool, dtype: np.dtype[Any], rough: bool) -> Sums:
         n, d = self.shape
         weights = np.ones(n) if self.weights is None else np.ascontiguousarray(self.weights)
         linear, quadratic = np.zeros(d), np.zeros((d, d) if products else d)

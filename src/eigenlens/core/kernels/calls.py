@@ -98,10 +98,13 @@ class Scatter:
         return self.sums[: self.d], mirrored(self.products[: self.d, : self.d])
 
     def rounding_error(self) -> float:
-        """The standard deviation of what rounding to integers did to an entry, as a share of the diagonal."""
+        """The standard deviation of what rounding to integers did to an entry, as a share of the diagonal.
+
+        Each of an entry's two factors is off by a variance of at most 1/4 of a unit, which gives the 0.71.
+        """
         squares = self.products.diagonal()[: self.d]
         varying = squares > 0
-        return float(np.max(np.sqrt(self.fourth[: self.d][varying]) / squares[varying], initial=0)) / 32_700
+        return 0.71 * float(np.max(np.sqrt(self.fourth[: self.d][varying]) / squares[varying], initial=0)) / 32_700
 
 
 def multiply(a: Array, b: Array) -> Array:

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..contract import DOUBLE, PRODUCT_ERROR
+from ..contract import DOUBLE
 from ..moments import Moments
 from ..scaling import Problem
 from ..sources.base import Source
@@ -19,15 +19,10 @@ def solve(problem: Problem, count: Count, expected: int | None) -> Eigenpairs | 
     """None if rounding in the cross products hides a kept component."""
     matrix = problem.matrix()
     values, vectors = symmetric.solve(matrix, count, expected, problem.contract)
-    k, error = count(values), problem.moments.error
-    if k > len(values):
-        return None
-    # Errors in the products scale with the columns that a component leans on; the eigensolver's scale with the largest.
-    if k and values[k - 1] < values[0] * error / problem.contract.relative:
-        errors = error * (matrix.diagonal() @ vectors**2) + PRODUCT_ERROR[DOUBLE.dtype] * values[0]
-        if not problem.contract.tolerates(values[:k], errors):
-            return None
-    elif k and problem.contract == DOUBLE and values[k - 1] < DOUBLE.reach * values[0]:
+    k, moments = count(values), problem.moments
+    if k > len(values) or not problem.contract.tolerates(
+        matrix.diagonal(), values[:k], vectors, moments.error, moments.noise
+    ):
         return None
     return Eigenpairs(values, _with_inactive(vectors, problem.scaling.active))
 
@@ -36,7 +31,9 @@ def is_exact(moments: Moments) -> bool:
     """Whether the summary resolves all of its components, however small."""
     if moments.scatter is None:
         return True
-    return is_well_conditioned(moments.scatter, moments.error * DOUBLE.relative / moments.contract.relative)
+    return not moments.noise and is_well_conditioned(
+        moments.scatter, moments.error * DOUBLE.relative / moments.contract.relative
+    )
 
 
 def unsquared(source: Source, moments: Moments) -> Moments:
@@ -47,7 +44,7 @@ def unsquared(source: Source, moments: Moments) -> Moments:
         vectors = basis / units
         return source.reduce(lambda block: block.score_products(centre, vectors))
 
-    return replace(moments, scatter=None, factor=refined_root(moments.products(), products_in), error=0.0)
+    return replace(moments, scatter=None, factor=refined_root(moments.products(), products_in), error=0.0, noise=0.0)
 
 
 def solve_unsquared(problem: Problem, count: Count) -> Eigenpairs:

@@ -21,8 +21,9 @@ def solve(source: ArraySource, problem: Problem, count: Count, expected: int | N
         matrix = _row_products(source, problem, dtype)
         values, vectors = symmetric.solve(matrix, count, expected, problem.contract)
         k = count(values)
-        errors = PRODUCT_ERROR[dtype] * (matrix.diagonal() @ vectors**2) + PRODUCT_ERROR[DOUBLE.dtype] * values[:1]
-        if k <= len(values) and problem.contract.tolerates(values[:k], errors):
+        if k <= len(values) and problem.contract.tolerates(
+            matrix.diagonal(), values[:k], vectors, PRODUCT_ERROR[dtype]
+        ):
             return to_columns(source, problem, Eigenpairs(values, vectors), dtype), False
     root = refined_root(matrix, lambda basis: _row_products(source, problem, DOUBLE.dtype, basis))
     return to_columns(source, problem, singular_pairs(root, count), DOUBLE.dtype), True
@@ -36,7 +37,7 @@ def root_weights(source: ArraySource) -> Array:
 def _row_products(source: ArraySource, problem: Problem, dtype: np.dtype[Any], basis: Array | None = None) -> Array:
     """Z Z', or B' Z Z' B, added up over blocks of columns."""
     block, centre, roots = source.block, problem.scaling.centre, root_weights(source)
-    turn = None if basis is None else block.native((basis * roots).T, dtype)
+    turn = None if basis is None else block.native(basis.T, dtype)
     step = 2048 if dtype == SINGLE.dtype and block.on_host else max(2048, block.tile_cells // source.n_rows)
 
     def over(part: slice) -> Array:
@@ -44,13 +45,15 @@ def _row_products(source: ArraySource, problem: Problem, dtype: np.dtype[Any], b
         for start in range(part.start, part.stop, step):
             span = slice(start, min(start + step, part.stop))
             tile = block.columns(span).prepared(centre.columns(span), problem.factors[span], dtype)
+            if block.weights is not None:
+                tile *= block.native(roots, dtype)
             total += block.host(block.cross_products((tile if turn is None else turn @ tile).T))
         return total
 
     total, *others = threads.run(over, threads.split(source.n_columns, source.workers))
     for other in others:
         total += other
-    return total if basis is not None or block.weights is None else total * roots * roots.T
+    return total
 
 
 def back_project(source: ArraySource, problem: Problem, vectors: Array, dtype: np.dtype[Any]) -> Array:

@@ -63,7 +63,7 @@ def leading(
             if finished:
                 break
             # One more product removes what the found vectors hold of much smaller components.
-            fresh = search.apply(found.vectors, dtype) / found.values
+            fresh = search.apply(found.vectors, DOUBLE.dtype) / found.values
             vectors = orthonormalized(np.hstack([vectors[:, : -len(found.values)], fresh]))
     order = np.argsort(-values, kind="stable")
     return Eigenpairs(values[order], vectors[:, order])

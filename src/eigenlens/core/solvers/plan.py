@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
+from ...errors import TooLargeError
 from .. import memory
 from ..contract import DOUBLE
 from ..keep import Keep
@@ -64,14 +65,24 @@ def choose(source: Source, keep: Keep, may_square_columns: bool = True) -> Plan:
     return Plan(route, reason, best, 1.25 * budget) if route == "krylov" else Plan(route, reason)
 
 
+def may_round(source: Source, keep: Keep) -> bool:
+    """Whether products of values rounded to 16 bits are likely to do: their noise falls as the root of n / d."""
+    if not isinstance(source, ArraySource):
+        return False
+    d, k = source.n_columns, keep.expected
+    return source.n_rows >= d * (16 if k is not None and k <= d / 4 else 300 if not keep.needs_all else 2000)
+
+
 def _square_fits(size: int, workers: int) -> bool:
     return memory.fits(8 * size * size * (4 + workers))
 
 
 def _require_krylov(keep: Keep, side: int, size: int, k: int) -> None:
     if keep.needs_all:
-        job = f"Finding all {side:,} components"
-        memory.require(max(40 * side * side, memory.capacity()), job, "Ask for a number of them, such as 50.")
+        raise TooLargeError(
+            f"Finding all {side:,} components needs about {40 * side * side / 1e9:,.1f} GB of memory, which is more than "
+            "can be had. Ask for a number of them, such as 50."
+        )
     memory.require(8 * size * (lanczos.basis_size(k, 16) + 3 * k), f"Finding {k:,} components", "Ask for fewer.")
 
 

@@ -1,0 +1,24 @@
+import argparse
+import os
+from importlib import import_module
+
+parser = argparse.ArgumentParser("python -m benchmarks", description="Time eigenlens beside its peers.")
+suites = parser.add_subparsers(dest="suite")
+peers = suites.add_parser("peers", help="fits in memory against scikit-learn, intelex, faiss and PROPACK (the default)")
+peers.add_argument("words", nargs="*", help="run only the workloads whose names contain one of these")
+peers.add_argument("--chart", help="also draw the speed-ups into this image file")
+jobs = suites.add_parser("jobs", help="cold processes, files, batches, gaps and Dask")
+jobs.add_argument("words", nargs="*", help="any of: cold files estimator gaps cluster")
+sweep = suites.add_parser("sweep", help="random shapes and methods against scikit-learn's default")
+sweep.add_argument("--cases", type=int, default=60)
+sweep.add_argument("--seed", type=int, default=0)
+gpu = suites.add_parser("gpu", help="tensors on a PyTorch device")
+gpu.add_argument("--device", default="cuda")
+gpu.add_argument("--scale", type=float, default=1.0, help="share of the full number of cells")
+
+if __name__ == "__main__":
+    options = vars(parser.parse_args())
+    suite = options.pop("suite")
+    if suite == "gpu":
+        os.environ["SCIPY_ARRAY_API"] = "1"  # scikit-learn's array API path needs this set before SciPy loads
+    import_module(f"benchmarks.{suite or 'peers'}").main(**options if suite else {"words": []})

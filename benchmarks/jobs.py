@@ -1,0 +1,118 @@
+"""Whole jobs: cold processes, files, batches, gaps and Dask."""
+
+import os
+import subprocess
+import sys
+import tempfile
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+from sklearn import decomposition
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+from eigenlens import PCA
+
+from .common import dense, error, header, installed, race, row, seconds
+
+SCRIPT = """
+import polars as pl
+from sklearn.decomposition import PCA
+from sklearn.preprocessing import StandardScaler
+print(PCA(10).fit(StandardScaler().fit_transform(pl.read_{kind}({path!r}).to_numpy())).explained_variance_)
+"""
+COLD = "import numpy as np; from {} import PCA; PCA(4).fit(np.load({!r}))"
+
+
+def python(*words):
+    """Runs a new process, which may keep its bytecode as an installed package does."""
+    environment = {name: value for name, value in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"}
+    return partial(subprocess.run, [sys.executable, *map(str, words)], check=True, capture_output=True, env=environment)
+
+
+def compare(job, ours, peer, theirs, measure=None):
+    times, results = race({"ours": ours, "theirs": theirs})
+    notes = ["" if measure is None else f" ({measure(results[who]):.2g})" for who in times]
+    row(job, seconds(times["ours"]) + notes[0], f"{peer} {seconds(times['theirs'])}{notes[1]}", f"{times['theirs'] / times['ours']:.1f}x")
+
+
+def cold(folder):
+    compare("`eigenlens fit` on Iris", python("-m", "eigenlens", "fit", "example:iris"), "importing scikit-learn", python("-c", "import sklearn.decomposition"))
+    for n, d in ((150, 4), (100_000, 50), (5_000_000, 16)):
+        np.save(path := str(folder / "x.npy"), dense(n, d))
+        ours, theirs = (python("-c", COLD.format(module, path)) for module in ("eigenlens", "sklearn.decomposition"))
+        compare(f"New process, {n:,} x {d}", ours, "scikit-learn", theirs)
+
+
+def files(folder):
+    table = pl.DataFrame((4 * dense(1_080_000, 50)).round(4))
+    for kind in ("csv", "parquet"):
+        getattr(table, f"write_{kind}")(path := str(folder / f"table.{kind}"))
+        job = f"`eigenlens fit`, {os.path.getsize(path) / 1e6:.0f} MB of {kind}"
+        compare(job, python("-m", "eigenlens", "fit", path, "-k", 10), "Polars + scikit-learn", python("-c", SCRIPT.format(kind=kind, path=path)))
+
+
+def estimator(folder):
+    X = dense(1_000_000, 50)
+
+    def measure(fitted):
+        return error(X, fitted.components_, fitted.explained_variance_)
+
+    def feed(kind):
+        model = kind(10)
+        for batch in np.array_split(X, 100):
+            model.partial_fit(batch)
+        _ = model.components_
+        return model
+
+    pipeline = make_pipeline(StandardScaler(), decomposition.PCA(10))
+    compare("1M x 50, standardised", partial(PCA(10, standardize=True).fit, X), "StandardScaler + PCA", partial(pipeline.fit, X))
+    compare("`partial_fit`, 100 batches of 10k x 50", partial(feed, PCA), "IncrementalPCA", partial(feed, decomposition.IncrementalPCA), measure)
+    ours, theirs = PCA(10).fit(X), decomposition.PCA(10).fit(X)
+    for job, rows in (("one row", X[:1]), ("1M x 50", X)):
+        compare(f"`transform`, {job}", partial(ours.transform, rows), "scikit-learn", partial(theirs.transform, rows))
+
+
+def gaps(folder):
+    if not installed("statsmodels"):
+        return
+    from statsmodels.multivariate.pca import PCA as FillEM
+
+    X = dense(100_000, 50)
+    for share in (0.1, 0.3):
+        hidden = np.random.default_rng(0).random(X.shape) < share
+        gappy = np.where(hidden, np.nan, X)
+        compare(
+            f"100k x 50, {share:.0%} gaps, fit and fill (error: RMS of the filled cells)",
+            lambda gappy=gappy: PCA(5, missing="impute").fit(gappy).impute(gappy),
+            "statsmodels fill-em",
+            lambda gappy=gappy: FillEM(gappy, 5, method="eig", missing="fill-em")._adjusted_data,
+            lambda filled, hidden=hidden: np.sqrt(np.mean((filled - X)[hidden] ** 2)),
+        )
+
+
+def cluster(folder):
+    if not installed("dask_ml"):
+        return
+    import dask.array as da
+    import dask_ml.decomposition
+    from distributed import Client, LocalCluster, wait
+
+    X = dense(2_000_000, 100)
+    with LocalCluster(threads_per_worker=1, host="127.0.0.1", dashboard_address=None) as workers, Client(workers) as client:
+        parts = client.scatter(np.array_split(X, 20))
+        rows = da.concatenate([da.from_delayed(part, (100_000, 100), float) for part in parts]).persist()
+        wait(rows)
+        for solver in ("full", "randomized"):
+            theirs = dask_ml.decomposition.PCA(10, svd_solver=solver)
+            compare("Dask, 2M x 100 in 20 blocks", partial(PCA(10).fit, rows), f"dask-ml {solver}", partial(theirs.fit, rows), lambda fitted: error(X, fitted.components_, fitted.explained_variance_))
+
+
+def main(words):
+    header("Job", "eigenlens (error)", "Peer (error)", "Speed-up")
+    with tempfile.TemporaryDirectory() as folder:
+        for group in (cold, files, estimator, gaps, cluster):
+            if not words or group.__name__ in words:
+                group(Path(folder))

@@ -1,0 +1,79 @@
+"""Random shapes, types and methods against scikit-learn's default, to find where eigenlens is slow."""
+
+from functools import partial
+
+import numpy as np
+import pandas as pd
+import polars as pl
+from sklearn import decomposition
+
+from eigenlens import PCA, ConvergenceError
+from eigenlens.core import keep
+from eigenlens.core.fit import Settings, fit
+from eigenlens.core.solvers.plan import Plan
+from eigenlens.data.inputs import as_rows
+
+from .common import SPECTRA, dense, error, header, race, row, sparse
+
+FORMS = {"C": np.ascontiguousarray, "F": np.asfortranarray, "pandas": pd.DataFrame, "polars": partial(pl.DataFrame, orient="row")}
+METHODS = ("fit", "fit_transform", "transform", "inverse_transform", "score")
+
+
+def draw(rng):
+    def between(low, high):
+        return int(np.exp(rng.uniform(np.log(low), np.log(high))))
+
+    dtype = str(rng.choice(["f8", "f4"]))
+    if rng.random() < 0.2:
+        n, d, form = between(500, 100_000), between(100, 30_000), str(rng.choice(["csr", "csc"]))
+        density = min(0.2, between(2e4, 4e6) / (n * d))
+        X, k = sparse(n, d, density, dtype), between(2, 60)
+        return f"{n} x {d} {dtype} {form} {density:.2g}, k={k}", X, X.asformat(form), k
+    d = between(3, 12_000)
+    n = between(20, max(40, min(2_000_000, 2.5e7 / d)))
+    spectrum, form = str(rng.choice(list(SPECTRA))), str(rng.choice(list(FORMS)))
+    k = [between(1, min(n, d, 300)), between(1, min(n, d, 30)), 0.9, None][rng.integers(4 if min(n, d) < 1500 else 2)]
+    X = dense(n, d, dtype, spectrum)
+    return f"{n} x {d} {dtype} {form} {spectrum}, k={k}", X, FORMS[form](X), k
+
+
+def by_route(data, k, route):
+    try:
+        fit(as_rows(data).source, Settings(keep.rule(k)), Plan(route, ""))
+    except ConvergenceError:  # Krylov on a matrix smaller than its basis
+        return False
+    return True
+
+
+def planner_loss(data, k):
+    """The time of the planner's choice over that of the best route."""
+    n, d = data.shape
+    routes = ["covariance"] * (d <= 4000) + ["gram"] * (n <= min(4000, 4 * d)) + ["krylov"] * (k is not None and min(n, d) > 250)
+    contenders = {route: partial(by_route, data, k, route) for route in routes}
+    times, worked = race({**contenders, "planned": lambda: fit(as_rows(data).source, Settings(keep.rule(k)))}, rounds=2)
+    return times["planned"] / min(time for route, time in times.items() if worked[route])
+
+
+def main(cases, seed):
+    header("Case", "Route", "Planned over best", *METHODS, "scikit-learn's error")
+    ratios, planned = {method: [] for method in METHODS}, []
+    for case in range(cases):
+        name, X, data, k = draw(np.random.default_rng([seed, case]))
+        ours, theirs = PCA(k).fit(data), decomposition.PCA(k).fit(data)
+        their_error, scores = error(X, theirs.components_, theirs.explained_variance_), theirs.transform(data)
+        cells = []
+        for method in METHODS:
+            too_large = (method == "score" and X.shape[1] > 1500) or (method == "inverse_transform" and np.prod(X.shape) > 3e7)
+            if too_large or (method == "score" and (hasattr(X, "nnz") or theirs.noise_variance_ < 1e-12 < X.shape[1] - theirs.n_components_)):
+                cells.append("")
+                continue
+            argument = scores if method == "inverse_transform" else data
+            times, _ = race({who: partial(getattr(who, method), argument) for who in (ours, theirs)}, rounds=2)
+            ratio, counts = times[theirs] / times[ours], their_error <= 1 or not method.startswith("fit")
+            ratios[method] += [ratio] * bool(counts)
+            cells.append(f"**{ratio:.2f}**" if ratio < 1 and counts else f"{ratio:.2f}")
+        planned.append(planner_loss(data, k))
+        row(name, ours.solver_, f"{planned[-1]:.2f}", *cells, f"{their_error:.1g}")
+    print(f"\nPlanned over best route: median {np.median(planned):.2f}, worst {max(planned):.2f}")
+    for method, found in ratios.items():
+        print(f"{method}: median {np.median(found):.1f}x, worst {min(found):.2f}x, {sum(r < 1 for r in found)} losses in {len(found)}")

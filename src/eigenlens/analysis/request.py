@@ -1,0 +1,23 @@
+"""Everything that the user can say about an analysis."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+from ..io.table import Reading
+from .cleaning import Missing
+from .roles import Choice
+
+
+@dataclass(frozen=True)
+class Request:
+    n_components: int | float | str | None = None
+    standardize: bool = True
+    ddof: float = 1
+    missing: Missing = "impute"
+    rotate: str | None = None
+    confidence: float = 0.95
+    choice: Choice = field(default_factory=Choice)
+    reading: Reading = field(default_factory=Reading)
+    device: str | None = None
+    scheduler: str | None = None
