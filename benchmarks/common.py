@@ -43,7 +43,9 @@ def sparse(n, d, density, dtype="f4", topics=40, seed=0):
     for topic, rate in enumerate(rates):
         where = chosen == topic
         columns[where] = rng.choice(d, np.count_nonzero(where), p=rate / rate.sum())
-    X = sp.csr_array((np.ones(columns.size, dtype), columns.ravel(), np.arange(n + 1, dtype="i4") * columns.shape[1]), (n, d))
+    X = sp.csr_array(
+        (np.ones(columns.size, dtype), columns.ravel(), np.arange(n + 1, dtype="i4") * columns.shape[1]), (n, d)
+    )
     X.sum_duplicates()
     return sp.csr_array((np.log1p(X.data), X.indices.copy(), X.indptr), X.shape)
 

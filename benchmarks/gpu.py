@@ -49,7 +49,12 @@ def contenders(torch, X, k):
         return right[:, :k].T, singular[:k] ** 2 / (len(X) - 1)
 
     theirs = decomposition.PCA(k, power_iteration_normalizer="QR")
-    found = {"eigenlens": partial(estimator, PCA(k)), "scikit-learn": partial(estimator, theirs), "svd": svd, "pca_lowrank": lowrank}
+    found = {
+        "eigenlens": partial(estimator, PCA(k)),
+        "scikit-learn": partial(estimator, theirs),
+        "svd": svd,
+        "pca_lowrank": lowrank,
+    }
     return found | ({"cov + eigh": covariance} if X.shape[1] <= 30_000 else {})
 
 
@@ -76,11 +81,19 @@ def main(device, scale):
         n, d = (int(n * scale), d) if d < 1000 else (int(n * scale**0.5), int(d * scale**0.5))
         X = tensor(torch, n, d, device)
         reading = race({"": partial(finished, X.sum)})[0][""]
-        arithmetic = min(n * d * min(n, d), 4 * n * d * 6 * k) / flops  # a symmetric product, or six passes of k vectors
+        arithmetic = (
+            min(n * d * min(n, d), 4 * n * d * 6 * k) / flops
+        )  # a symmetric product, or six passes of k vectors
         times, results = race({who: partial(finished, run) for who, run in contenders(torch, X, k).items()}, rounds=2)
         errors = {who: error(X, *result) for who, result in results.items() if result is not None}
         shown = {who: f"{seconds(times[who])} ({errors[who]:.1g})" if who in errors else "failed" for who in times}
         accurate = [times[who] / times["eigenlens"] for who in errors if who != "eigenlens" and errors[who] <= 1]
         peers = "; ".join(f"{who} {text}" for who, text in shown.items() if who != "eigenlens")
-        row(f"{n:,} x {d:,}, k={k}", seconds(max(reading, arithmetic)), shown["eigenlens"], peers, f"{min(accurate):.1f}x" if accurate else "none is")
+        row(
+            f"{n:,} x {d:,}, k={k}",
+            seconds(max(reading, arithmetic)),
+            shown["eigenlens"],
+            peers,
+            f"{min(accurate):.1f}x" if accurate else "none is",
+        )
         del X, results

@@ -35,11 +35,21 @@ def python(*words):
 def compare(job, ours, peer, theirs, measure=None):
     times, results = race({"ours": ours, "theirs": theirs})
     notes = ["" if measure is None else f" ({measure(results[who]):.2g})" for who in times]
-    row(job, seconds(times["ours"]) + notes[0], f"{peer} {seconds(times['theirs'])}{notes[1]}", f"{times['theirs'] / times['ours']:.1f}x")
+    row(
+        job,
+        seconds(times["ours"]) + notes[0],
+        f"{peer} {seconds(times['theirs'])}{notes[1]}",
+        f"{times['theirs'] / times['ours']:.1f}x",
+    )
 
 
 def cold(folder):
-    compare("`eigenlens fit` on Iris", python("-m", "eigenlens", "fit", "example:iris"), "importing scikit-learn", python("-c", "import sklearn.decomposition"))
+    compare(
+        "`eigenlens fit` on Iris",
+        python("-m", "eigenlens", "fit", "example:iris"),
+        "importing scikit-learn",
+        python("-c", "import sklearn.decomposition"),
+    )
     for n, d in ((150, 4), (100_000, 50), (5_000_000, 16)):
         np.save(path := str(folder / "x.npy"), dense(n, d))
         ours, theirs = (python("-c", COLD.format(module, path)) for module in ("eigenlens", "sklearn.decomposition"))
@@ -51,7 +61,12 @@ def files(folder):
     for kind in ("csv", "parquet"):
         getattr(table, f"write_{kind}")(path := str(folder / f"table.{kind}"))
         job = f"`eigenlens fit`, {os.path.getsize(path) / 1e6:.0f} MB of {kind}"
-        compare(job, python("-m", "eigenlens", "fit", path, "-k", 10), "Polars + scikit-learn", python("-c", SCRIPT.format(kind=kind, path=path)))
+        compare(
+            job,
+            python("-m", "eigenlens", "fit", path, "-k", 10),
+            "Polars + scikit-learn",
+            python("-c", SCRIPT.format(kind=kind, path=path)),
+        )
 
 
 def estimator(folder):
@@ -68,8 +83,19 @@ def estimator(folder):
         return model
 
     pipeline = make_pipeline(StandardScaler(), decomposition.PCA(10))
-    compare("1M x 50, standardised", partial(PCA(10, standardize=True).fit, X), "StandardScaler + PCA", partial(pipeline.fit, X))
-    compare("`partial_fit`, 100 batches of 10k x 50", partial(feed, PCA), "IncrementalPCA", partial(feed, decomposition.IncrementalPCA), measure)
+    compare(
+        "1M x 50, standardised",
+        partial(PCA(10, standardize=True).fit, X),
+        "StandardScaler + PCA",
+        partial(pipeline.fit, X),
+    )
+    compare(
+        "`partial_fit`, 100 batches of 10k x 50",
+        partial(feed, PCA),
+        "IncrementalPCA",
+        partial(feed, decomposition.IncrementalPCA),
+        measure,
+    )
     ours, theirs = PCA(10).fit(X), decomposition.PCA(10).fit(X)
     for job, rows in (("one row", X[:1]), ("1M x 50", X)):
         compare(f"`transform`, {job}", partial(ours.transform, rows), "scikit-learn", partial(theirs.transform, rows))
@@ -101,13 +127,22 @@ def cluster(folder):
     from distributed import Client, LocalCluster, wait
 
     X = dense(2_000_000, 100)
-    with LocalCluster(threads_per_worker=1, host="127.0.0.1", dashboard_address=None) as workers, Client(workers) as client:
+    with (
+        LocalCluster(threads_per_worker=1, host="127.0.0.1", dashboard_address=None) as workers,
+        Client(workers) as client,
+    ):
         parts = client.scatter(np.array_split(X, 20))
         rows = da.concatenate([da.from_delayed(part, (100_000, 100), float) for part in parts]).persist()
         wait(rows)
         for solver in ("full", "randomized"):
             theirs = dask_ml.decomposition.PCA(10, svd_solver=solver)
-            compare("Dask, 2M x 100 in 20 blocks", partial(PCA(10).fit, rows), f"dask-ml {solver}", partial(theirs.fit, rows), lambda fitted: error(X, fitted.components_, fitted.explained_variance_))
+            compare(
+                "Dask, 2M x 100 in 20 blocks",
+                partial(PCA(10).fit, rows),
+                f"dask-ml {solver}",
+                partial(theirs.fit, rows),
+                lambda fitted: error(X, fitted.components_, fitted.explained_variance_),
+            )
 
 
 def main(words):

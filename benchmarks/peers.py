@@ -56,7 +56,9 @@ def contenders(X, k):
     solvers = ["arpack"] if is_sparse else ["arpack", "randomized"] if large_both_ways else ["covariance_eigh"]
     found = {"eigenlens": partial(_estimator, partial(PCA, k), X)}
     for solver in solvers:
-        found[f"scikit-learn {solver}"] = partial(_estimator, partial(decomposition.PCA, k, svd_solver=solver, random_state=0), X)
+        found[f"scikit-learn {solver}"] = partial(
+            _estimator, partial(decomposition.PCA, k, svd_solver=solver, random_state=0), X
+        )
     if installed("sklearnex") and not is_sparse:
         import sklearnex.decomposition
 

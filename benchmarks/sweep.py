@@ -15,7 +15,12 @@ from eigenlens.data.inputs import as_rows
 
 from .common import SPECTRA, dense, error, header, race, row, sparse
 
-FORMS = {"C": np.ascontiguousarray, "F": np.asfortranarray, "pandas": pd.DataFrame, "polars": partial(pl.DataFrame, orient="row")}
+FORMS = {
+    "C": np.ascontiguousarray,
+    "F": np.asfortranarray,
+    "pandas": pd.DataFrame,
+    "polars": partial(pl.DataFrame, orient="row"),
+}
 METHODS = ("fit", "fit_transform", "transform", "inverse_transform", "score")
 
 
@@ -48,7 +53,11 @@ def by_route(data, k, route):
 def planner_loss(data, k):
     """The time of the planner's choice over that of the best route."""
     n, d = data.shape
-    routes = ["covariance"] * (d <= 4000) + ["gram"] * (n <= min(4000, 4 * d)) + ["krylov"] * (k is not None and min(n, d) > 250)
+    routes = (
+        ["covariance"] * (d <= 4000)
+        + ["gram"] * (n <= min(4000, 4 * d))
+        + ["krylov"] * (k is not None and min(n, d) > 250)
+    )
     contenders = {route: partial(by_route, data, k, route) for route in routes}
     times, worked = race({**contenders, "planned": lambda: fit(as_rows(data).source, Settings(keep.rule(k)))}, rounds=2)
     return times["planned"] / min(time for route, time in times.items() if worked[route])
@@ -63,8 +72,13 @@ def main(cases, seed):
         their_error, scores = error(X, theirs.components_, theirs.explained_variance_), theirs.transform(data)
         cells = []
         for method in METHODS:
-            too_large = (method == "score" and X.shape[1] > 1500) or (method == "inverse_transform" and np.prod(X.shape) > 3e7)
-            if too_large or (method == "score" and (hasattr(X, "nnz") or theirs.noise_variance_ < 1e-12 < X.shape[1] - theirs.n_components_)):
+            too_large = (method == "score" and X.shape[1] > 1500) or (
+                method == "inverse_transform" and np.prod(X.shape) > 3e7
+            )
+            if too_large or (
+                method == "score"
+                and (hasattr(X, "nnz") or theirs.noise_variance_ < 1e-12 < X.shape[1] - theirs.n_components_)
+            ):
                 cells.append("")
                 continue
             argument = scores if method == "inverse_transform" else data
@@ -76,4 +90,6 @@ def main(cases, seed):
         row(name, ours.solver_, f"{planned[-1]:.2f}", *cells, f"{their_error:.1g}")
     print(f"\nPlanned over best route: median {np.median(planned):.2f}, worst {max(planned):.2f}")
     for method, found in ratios.items():
-        print(f"{method}: median {np.median(found):.1f}x, worst {min(found):.2f}x, {sum(r < 1 for r in found)} losses in {len(found)}")
+        print(
+            f"{method}: median {np.median(found):.1f}x, worst {min(found):.2f}x, {sum(r < 1 for r in found)} losses in {len(found)}"
+        )

@@ -3,7 +3,6 @@ from hypothesis import settings
 
 from eigenlens.core.blocks.dense import DenseBlock
 from eigenlens.core.blocks.sparse import SparseBlock
-from eigenlens.core.sources import array
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
@@ -14,8 +13,9 @@ def as_if_large(monkeypatch):
     """Send small inputs down the paths of large ones: kernels, threads and float32 products."""
     monkeypatch.setattr(DenseBlock, "compiled_from", 0)
     monkeypatch.setattr(SparseBlock, "compiled_from", 0)
-    monkeypatch.setattr(array, "CELLS_PER_THREAD", 50)
-    monkeypatch.setattr(array, "APPLIED_AT_ONCE", 2000)
+    monkeypatch.setattr(DenseBlock, "threaded_from", 50)
+    monkeypatch.setattr(SparseBlock, "threaded_from", 50)
+    monkeypatch.setattr("eigenlens.data.frames._is_quicker_copied", lambda *_: False)
     monkeypatch.setattr("eigenlens.core.fit.SMALL_JOB", 0)
     monkeypatch.setattr("eigenlens.core.gaps.COMPILED_FROM", 0)
 

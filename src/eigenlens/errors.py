@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from typing import Any
 
 
@@ -73,13 +72,18 @@ class EmptyColumnsError(EigenlensError):
         return EmptyColumnsError, (self.columns,)
 
 
-@contextmanager
-def naming_columns(names: Sequence[str] | None) -> Iterator[None]:
-    """Put names into the core's errors, which know columns only by position."""
-    try:
-        yield
-    except (NotFiniteError, EmptyColumnsError) as error:
-        raise (error if names is None else error.named(names)) from None
+class naming_columns:
+    """A context that puts names into the core's errors, which know columns only by position."""
+
+    def __init__(self, names: Sequence[str] | None) -> None:
+        self.names = names
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if self.names is not None and isinstance(error, NotFiniteError | EmptyColumnsError):
+            raise error.named(self.names) from None
 
 
 def listed(names: Sequence[object], most: int = 8) -> str:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import numbers
 import warnings
 from collections.abc import Callable
 from copy import copy
@@ -31,6 +30,7 @@ if TYPE_CHECKING:
     from .core.blocks.device import Home
     from .report.plots import ModelPlots
 
+_NUMBERS = (int, float, np.integer, np.floating)
 SOLVERS = ("auto", "full", "covariance_eigh", "arpack", "randomized")
 WIDEST_KEPT_SUMMARY = 500  # columns; a wider one would make every pickled model megabytes larger
 
@@ -292,12 +292,12 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # 
 
     def _settings(self) -> Settings:
         for name in ("whiten", "standardize", "center"):
-            if not isinstance(getattr(self, name), bool | np.bool_):
+            if getattr(self, name) not in (True, False):
                 raise EigenlensError(f"{name}={getattr(self, name)!r} must be True or False.")
         for name, choices in (("svd_solver", SOLVERS), ("missing", ("raise", "impute"))):
             if getattr(self, name) not in choices:
                 raise EigenlensError(f"{name}={getattr(self, name)!r} must be one of {listed(choices)}.")
-        if not (isinstance(self.ddof, int | numbers.Real) and 0 <= self.ddof < math.inf):
+        if not (isinstance(self.ddof, _NUMBERS) and 0 <= self.ddof < math.inf):
             raise EigenlensError(f"ddof={self.ddof!r} must be a number from 0, usually 0 or 1.")
         return Settings(keep.rule(self.n_components), bool(self.center), bool(self.standardize), self.ddof)
 

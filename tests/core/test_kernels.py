@@ -51,6 +51,18 @@ def test_dense_products(n, d, shift):
     np.testing.assert_allclose(sums, scores.sum(axis=0), atol=1e-8)
 
 
+@pytest.mark.parametrize("shift", [0, 5])
+@pytest.mark.parametrize("layout", LAYOUTS)
+@pytest.mark.parametrize(("n", "d", "k"), [(1, 1, 1), (9, 3, 2), (50, 7, 13), (23, 5, 40)])
+def test_affine(n, d, k, layout, shift):
+    x, b, addend = LAYOUTS[layout](RNG.normal(size=(n, d))), RNG.normal(size=(d, k)), RNG.normal(size=k)
+    out = np.full((n + 30, k), 7.0)
+    assert calls.affine(x, np.full(d, float(shift)), b, addend, out[:n])
+    np.testing.assert_allclose(out, np.vstack([(x - shift) @ b + addend, np.full((30, k), 7)]), atol=1e-12)
+    x[-1, 0] = np.inf
+    assert not calls.affine(x, np.zeros(d), b, addend, out[:n])
+
+
 @pytest.mark.parametrize("layout", [sp.csr_array, sp.csc_array])
 @pytest.mark.parametrize("width", [4, 40])
 def test_sparse_products(layout, width, as_if_large):

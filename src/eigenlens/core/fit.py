@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -17,10 +17,10 @@ from .moments import Moments
 from .scaling import Problem
 from .solvers import covariance, gram, krylov, plan
 from .solvers.lanczos import OverBudget
-from .solvers.linalg import Count, Eigenpairs
+from .solvers.linalg import SMALL_MATRIX, Count, Eigenpairs
 from .sources.array import ArraySource
 from .sources.base import Source
-from .types import Array, largest
+from .types import Array
 
 SMALL_JOB = 40_000  # cells; BLAS does not use threads for these, and float32 would save nothing
 
@@ -48,7 +48,7 @@ class Fit(NamedTuple):
 def fit(source: Source, settings: Settings, chosen: plan.Plan | None = None, norms: Array | None = None) -> Fit:
     """`norms` are what the centred columns' norms would be had their gaps not been filled; the shortfall counts as noise."""
     small = isinstance(source, ArraySource) and source.n_rows * source.n_columns < SMALL_JOB
-    with nullcontext() if small else threads.exclusive(), source.working():
+    with nullcontext() if small else _thread_policy(source), source.working():
         chosen = chosen or plan.choose(source, settings.keep, may_square_columns=norms is None)
         dtype = DOUBLE.dtype if small else source.contract.dtype
         if chosen.route == "covariance":
@@ -80,6 +80,12 @@ def fit(source: Source, settings: Settings, chosen: plan.Plan | None = None, nor
         return Fit(
             _model(problem, Eigenpairs(pairs.values + lift, pairs.vectors), settings, route, chosen.reason), moments
         )
+
+
+def _thread_policy(source: Source) -> AbstractContextManager[None]:
+    """A small eigenproblem gains nothing from BLAS's threads, which would then spin in the way of ours."""
+    is_small = isinstance(source, ArraySource) and source.workers > 1 and min(source.block.shape) < SMALL_MATRIX
+    return threads.single_blas() if is_small else threads.exclusive()
 
 
 def summarize_exactly(source: Source) -> Moments:
@@ -195,7 +201,9 @@ def _completed(vectors: Array, k: int, active: Array) -> Array:
 
 def _fix_signs(components: Array, rounding: float) -> None:
     """Make each row's entry of largest magnitude positive; among entries tied within rounding, the first."""
-    for row in components:
-        sizes = np.abs(row)
-        if row[(sizes >= (1 - rounding) * largest(sizes)).argmax()] < 0:
-            np.subtract(0.0, row, out=row)  # unlike negation, leaves no negative zeros
+    sizes = np.abs(components)
+    leaders = (sizes >= (1 - rounding) * np.maximum.reduce(sizes, axis=1, keepdims=True)).argmax(axis=1)
+    if np.count_nonzero(negative := components[np.arange(len(components)), leaders] < 0):
+        np.subtract(
+            0.0, components, out=components, where=negative[:, None]
+        )  # unlike negation, leaves no negative zeros

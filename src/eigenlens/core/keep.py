@@ -171,7 +171,7 @@ def rule(wanted: object) -> Keep:
         return EVERYTHING
     if isinstance(wanted, str) and wanted in NAMED:
         return NAMED[wanted]
-    if isinstance(wanted, int | np.integer) and not isinstance(wanted, bool) and int(wanted) >= 0:
+    if (type(wanted) is int or isinstance(wanted, np.integer)) and wanted >= 0:
         return fixed(int(wanted))
     if isinstance(wanted, float | np.floating) and 0 < wanted <= 1:
         return Keep(partial(reaching, float(wanted)))

@@ -98,9 +98,11 @@ class Model:
         """The block with its gaps estimated from the rest of their rows."""
         return block.filled(lambda rows: self.gap_model.fill(rows, compiled=block.compiled))
 
-    def transform(self, block: Block, whiten: bool = False) -> Native:
-        vectors = self.components.T / self.scaling.scale[:, None]
-        return block.project(self.scaling.centre, vectors * self.whitening if whiten else vectors, block.contract.dtype)
+    def transform(self, block: Block, out: Array | None = None, whiten: bool = False) -> Native:
+        vectors = self.components.T / self.scaling.scale[:, None] if self.scaling.standardize else self.components.T
+        return block.project(
+            self.scaling.centre, vectors * self.whitening if whiten else vectors, block.contract.dtype, out
+        )
 
     def transform_few(self, rows: Array, whiten: bool) -> Array:
         """`transform` for a few float rows, where each call into NumPy counts. Bad input gives non-finite scores."""
@@ -116,7 +118,7 @@ class Model:
 
     def inverse_map(self, whiten: bool = False) -> tuple[Array, Array]:
         """A and b such that `scores @ A + b` are the reconstructed rows."""
-        matrix = self.components * self.scaling.scale
+        matrix = self.components * self.scaling.scale if self.scaling.standardize else self.components
         return matrix * self.deviations[:, None] if whiten else matrix, self.scaling.centre.mean
 
     def scores_and_residuals(self, block: Block, dtype: np.dtype[Any]) -> Native:
@@ -124,7 +126,7 @@ class Model:
         factors = 1 / self.scaling.scale / self.total
         return block.scores_and_residuals(self.scaling.centre, factors, self.components, dtype)
 
-    def log_likelihood(self, block: Block) -> Native:
+    def log_likelihood(self, block: Block, out: Array | None = None) -> Native:
         """Each row's log density under probabilistic PCA, as one column.
 
         A direction with no variance is given that of the contract's floor, so rows that stray into it score very low.
@@ -136,19 +138,31 @@ class Model:
         constant = (
             log_volume + d * (2 * math.log(self.total) + math.log(2 * math.pi)) + 2 * np.log(self.scaling.scale).sum()
         )
+        # One product with the root of the precision matrix is the least work, unless forming it would lose digits.
+        if d <= 2 * self.k + 32 and shares[:d].min() > self.contract.reach**2 * shares.max():
+            root, distances = self._power(shares**-0.5) / (self.scaling.scale * self.total)[:, None], []
+            for _, piece in block.pieces():
+                distances.append(block.row_squares(piece.project(self.scaling.centre, root, dtype)))
+            return -0.5 * (block.joined(distances) + float(constant))
         parts = self.scores_and_residuals(block, dtype)
-        scores, precisions = parts[:, : self.k], block.native(1 / shares[:-1, None], dtype)
-        distances = (scores * scores) @ precisions
-        if self.k < d:
-            distances = distances + parts[:, self.k :] / float(shares[-1])
-        return -0.5 * (distances + float(constant))
+        return -0.5 * (
+            block.row_squares(parts[:, :-1] * block.native(shares[:-1] ** -0.5, dtype))
+            + parts[:, -1:] / float(shares[-1])
+            + float(constant)
+        )
+
+    def _power(self, values: Array) -> Array:
+        """The matrix with these eigenvalues along the components, and the last of them in every other direction."""
+        axes = self.components.astype(float)
+        if self.k == axes.shape[1]:
+            return (axes.T * values[:-1]) @ axes
+        matrix = (axes.T * (values[:-1] - values[-1])) @ axes
+        matrix[np.diag_indices_from(matrix)] += values[-1]
+        return matrix
 
     def covariance(self, inverse: bool = False) -> Array:
         """The covariance of probabilistic PCA in the data's units, or its (pseudo-)inverse."""
-        axes, scale = self.components.astype(float), self.scaling.scale * self.total
-        shares = np.append(self.shares[: self.k], self.noise_share)
+        scale, shares = self.scaling.scale * self.total, np.append(self.shares[: self.k], self.noise_share)
         if inverse:
             shares, scale = np.divide(1, shares, out=np.zeros_like(shares), where=shares > 0), 1 / scale
-        matrix: Array = (axes.T * (shares[:-1] - shares[-1])) @ axes
-        matrix[np.diag_indices_from(matrix)] += shares[-1]
-        return matrix * scale * scale[:, None]
+        return self._power(shares) * scale * scale[:, None]

@@ -60,7 +60,8 @@ class Problem(NamedTuple):
         mean = origin + offset
         if center:
             far = np.abs(mean) > SHIFT_BEYOND * deviations
-            centre = Centre(origin * far, np.where(far, offset, mean))
+            origin = origin * far
+            centre = Centre(origin, (moments.centre.origin - origin) + offset)
         else:
             moments = moments.about_zero()
             centre = moments.centre

@@ -13,7 +13,7 @@ from ..core.types import Array
 from ..errors import InputTypeError, listed
 
 FRAME_LIBRARIES = frozenset({"pandas", "polars", "pyarrow", "modin", "cudf"})
-COLUMNWISE_FROM = 20_000  # rows; a shorter table is quicker to copy than to walk column by column
+COLUMNWISE_FROM = 20_000  # rows
 
 
 def library_of(data: object) -> str | None:
@@ -28,50 +28,60 @@ def library_of(data: object) -> str | None:
 def column_names(frame: Any) -> list[Any]:
     if library_of(frame) == "pyarrow":
         return list(frame.column_names)
-    return frame.collect_schema().names() if hasattr(frame, "collect_schema") else list(frame.columns)
+    return frame.collect_schema().names() if hasattr(type(frame), "collect") else list(frame.columns)
 
 
 def numeric_block(frame: Any, positions: Sequence[int] | None = None) -> DenseBlock:
     """The chosen columns as a block, with NaN for nulls. Tall frames are not copied."""
-    is_pandas = library_of(frame) == "pandas"
-    if is_pandas:
+    library = library_of(frame)
+    if library == "pandas":
         frame = frame if positions is None else frame.iloc[:, list(positions)]
         dtypes = set(frame.dtypes)
-        plain = all(isinstance(dtype, np.dtype) and dtype.kind in "fiub" for dtype in dtypes)
-        if (
-            plain
-            and len(dtypes) == 1
-            and (len(frame) < COLUMNWISE_FROM or frame.shape[1] > 512 or _is_one_array(frame))
-        ):
+        alike = len(dtypes) == 1 and all(isinstance(dtype, np.dtype) and dtype.kind in "fiu" for dtype in dtypes)
+        if alike and (_is_quicker_copied(*frame.shape) or _is_one_array(frame)):
             return DenseBlock(frame.to_numpy())
         arrays = [pandas_numbers(column) for _, column in frame.items()]
-        names = list(frame.columns)
     else:
-        import narwhals as nw
-
-        table = nw.from_native(frame).lazy().collect() if hasattr(frame, "collect") else nw.from_native(frame)
-        table = table if positions is None else table[:, list(positions)]
-        arrays, names = [_numbers(column) for column in table.iter_columns()], table.columns
-    if refused := [name for name, array in zip(names, arrays, strict=True) if array is None]:
+        frame = _as_polars(frame, library)
+        frame = frame if positions is None else frame[:, list(positions)]
+        dtypes = frame.dtypes
+        alike = bool(dtypes) and dtypes[0].is_float() and dtypes.count(dtypes[0]) == len(dtypes)
+        if alike and _is_quicker_copied(*frame.shape):
+            return DenseBlock(frame.to_numpy())
+        arrays = [polars_numbers(column) for column in frame.get_columns()]
+    if refused := [name for name, array in zip(frame.columns, arrays, strict=True) if array is None]:
         raise InputTypeError(
             f"These columns hold text, dates or categories, not numbers: {listed(refused)}. "
             "Drop or encode them, or call eigenlens.analyze, which keeps them as labels."
         )
-    return columns_block([array for array in arrays if array is not None], len(frame) if is_pandas else len(table))
+    return columns_block([array for array in arrays if array is not None], len(frame))
+
+
+def _as_polars(frame: Any, library: str | None) -> Any:
+    if library == "polars":
+        return frame.collect() if hasattr(type(frame), "collect") else frame
+    import narwhals as nw
+
+    return nw.from_native(frame, eager_only=True).to_polars()
+
+
+def _is_quicker_copied(rows: int, columns: int) -> bool:
+    """Walking column by column costs a Python call for each column of each tile."""
+    return rows < COLUMNWISE_FROM or rows * columns < 2**20 or columns > 512
 
 
 def columns_block(arrays: Sequence[Array], rows: int) -> DenseBlock:
     if not arrays:
         return DenseBlock(np.empty((rows, 0)))
     alike = len({array.dtype for array in arrays}) == 1
-    if alike and (rows < COLUMNWISE_FROM or len(arrays) > 512):
+    if alike and _is_quicker_copied(rows, len(arrays)):
         return DenseBlock(np.array(arrays).T)
     return ColumnBlock(arrays)
 
 
 def _is_one_array(frame: Any) -> bool:
     """Whether `to_numpy` returns a view."""
-    return bool(np.may_share_memory(frame.iloc[:2].to_numpy(), frame.iloc[:2, 0].to_numpy()))
+    return bool(np.may_share_memory(*(head.to_numpy() for head in [frame[:2]] * 2)))
 
 
 def pandas_numbers(column: Any) -> Array | None:
@@ -87,12 +97,9 @@ def pandas_numbers(column: Any) -> Array | None:
     return np.asarray(column.to_numpy("f4" if str(column.dtype) == "Float32" else float, na_value=np.nan))
 
 
-def _numbers(column: Any) -> Array | None:
-    import narwhals as nw
-
-    dtype = column.dtype
-    if not (dtype.is_numeric() or dtype == nw.Boolean):
+def polars_numbers(column: Any) -> Array | None:
+    dtype, kind = column.dtype, str(column.dtype)
+    if not (dtype.is_numeric() or kind == "Boolean"):
         return np.full(len(column), np.nan) if column.null_count() == len(column) else None
-    if dtype in (nw.Decimal, nw.Int128, nw.UInt128) or (column.null_count() and not dtype.is_float()):
-        column = column.cast(nw.Float64)
-    return np.asarray(column.to_numpy())
+    is_exact = dtype.is_float() or not (column.null_count() or dtype.is_decimal() or kind.endswith("Int128"))
+    return np.asarray((column if is_exact else column.cast(float)).to_numpy())

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -12,7 +12,7 @@ import numpy as np
 from ..core.blocks.base import Block
 from ..core.blocks.dense import DenseBlock
 from ..core.sources.array import ArraySource
-from ..core.sources.base import Source
+from ..core.sources.base import RowFunction, Source
 from ..core.types import Native
 from ..errors import EigenlensError, InputTypeError
 from . import frames
@@ -29,7 +29,7 @@ class Rows(NamedTuple):
     names: list[str] | None = None  # only if every column has a text name
     home: Home | None = None  # for an array of another library than NumPy
 
-    def apply(self, function: Callable[[Block], Native], width: int) -> Native:
+    def apply(self, function: RowFunction, width: int) -> Native:
         """`function` of every block, stacked in the input's kind of array."""
         result = self.source.apply(function, width, self.source.contract.dtype)
         return self.home.xp.asarray(result) if self.home and isinstance(result, np.ndarray) else result

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..core.blocks.base import Block
 from ..core.model import Model
-from ..core.types import Native
+from ..core.types import Array, Native
 from ..errors import EigenlensError, NotFiniteError, naming_columns
 from .inputs import Rows, as_rows
 
@@ -33,18 +34,18 @@ class Projection(NamedTuple):
             )
         return rows
 
-    def on_blocks(self, function: Callable[[Block], Native]) -> Callable[[Block], Native]:
+    def on_blocks(self, function: Callable[..., Native]) -> Callable[..., Native]:
         """`function`, given blocks whose gaps are estimated if this projection accepts them."""
         model, imputes, names = self.model, self.imputes, self.names
 
-        def apply(block: Block) -> Native:
+        def apply(block: Block, *out: Array | None) -> Native:
             try:
-                return function(block)
+                return function(block, *out)
             except NotFiniteError as error:
                 if not (imputes and error.is_gap):
                     raise (error if names is None else error.named(names)) from None  # also when run lazily
             with naming_columns(names):
-                return function(model.without_gaps(block))
+                return function(model.without_gaps(block), *out)
 
         return apply
 
@@ -61,8 +62,7 @@ class Projection(NamedTuple):
         return self.scores_of(self.rows(data, device))
 
     def scores_of(self, rows: Rows) -> Native:
-        model, whiten = self.model, self.whiten
-        return rows.apply(self.on_blocks(lambda block: model.transform(block, whiten)), model.k)
+        return rows.apply(self.on_blocks(partial(self.model.transform, whiten=self.whiten)), self.model.k)
 
     def reconstruct(self, scores: Any) -> Native:
         matrix, mean = self.model.inverse_map(self.whiten)
@@ -73,7 +73,9 @@ class Projection(NamedTuple):
             raise EigenlensError(
                 f"The scores have {rows.source.n_columns} columns. Pass one per component: {len(matrix)}."
             )
-        return rows.apply(lambda block: block.expand(matrix, mean), len(mean))
+        return rows.apply(
+            lambda block, out: block.affine(np.zeros(len(matrix)), matrix, mean, block.contract.dtype, out), len(mean)
+        )
 
     def log_likelihoods(self, data: Any, device: str | None = None) -> Native:
         return self.rows(data, device).apply(self.on_blocks(self.model.log_likelihood), 1)[:, 0]
@@ -87,4 +89,4 @@ class Projection(NamedTuple):
     def impute(self, data: Any) -> Native:
         model, rows = self.model, self.rows(data)
         zeros = np.zeros(rows.source.n_columns)
-        return rows.apply(lambda block: model.without_gaps(block).shifted(zeros, block.contract.dtype), len(zeros))
+        return rows.apply(lambda block, _: model.without_gaps(block).shifted(zeros, block.contract.dtype), len(zeros))

@@ -105,10 +105,9 @@ class FrameTable(Table):
 
 
 def _numbers(series: pl.Series) -> Array:
-    exact = series.dtype.is_float() or (series.dtype.is_integer() and series.dtype not in (pl.Int128, pl.UInt128))
-    return (
-        series if exact and (series.dtype.is_float() or not series.null_count()) else series.cast(pl.Float64)
-    ).to_numpy()
+    values = frames.polars_numbers(series)
+    assert values is not None
+    return values
 
 
 def from_native(frame: Any, options: Reading) -> FrameTable:

@@ -22,9 +22,8 @@ def read_workbook(path: Path, name: str, options: Reading) -> GridTable:
             shown = [sheet.name for sheet in sheets if sheet.visible == SheetVisibleEnum.Visible]
             titles = (shown or names or [""]) if options.sheet is None else [_chosen(names, options.sheet, name)]
             candidates = map(book.get_sheet_by_name, titles)
-            sheet = next(filter(_has_numbers, candidates), None) or book.get_sheet_by_name(
-                titles[0]
-            )  # past a cover page
+            sheet: Any = next(filter(_has_numbers, candidates), None)  # past any cover page
+            sheet = sheet or book.get_sheet_by_name(titles[0])
             title, values, top = sheet.name, sheet.to_python(preserve_errors=True), (sheet.start or (0, 0))[0] + 1
     except (CalamineError, OSError) as error:
         raise EigenlensError(

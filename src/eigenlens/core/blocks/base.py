@@ -24,6 +24,11 @@ WIDEST_FUSED = 2**14  # columns; past this, a block of d-vectors no longer stays
 UNDERFLOW = {np.dtype("float64"): (1e-240, 1e-100), np.dtype("float32"): (1e-24, 1e-10)}
 
 
+def block_size(dtype: np.dtype[Any]) -> int:
+    """How many vectors a dense product takes at little more cost than one: a cache line of them."""
+    return 64 // int(dtype.itemsize)
+
+
 class Sums(NamedTuple):
     """Weighted sums of rows less an origin: first powers, and squares (a vector) or cross products (a matrix)."""
 
@@ -42,7 +47,8 @@ class Work(NamedTuple):
 
     scatter: float  # forming the d x d cross products
     gram: float  # forming the n x n cross products
-    product: float  # one `normal_product` with a block of vectors
+    product: float  # one `normal_product`
+    vectors: int  # in that product
 
 
 class Block(ABC):
@@ -51,6 +57,7 @@ class Block(ABC):
     on_host = True
     takes_gaps = True
     compiled_from = math.inf  # stored numbers in a job; below this, loading a kernel takes longer than it saves
+    threaded_from = 150_000  # stored numbers for each thread; less work than this is done before a thread wakes
     tile_cells = 2**19  # fits a core's share of the last-level cache
     far_shift = 4.0  # a squared distance from origin to mean, in variances, past which sums are taken again
 
@@ -72,11 +79,6 @@ class Block(ABC):
     def cells(self) -> int:
         """How many numbers are stored."""
         return self.shape[0] * self.shape[1]
-
-    @property
-    def fewest_rows(self) -> int:
-        """How many rows it takes to be worth preparing a d x k operand for."""
-        return 2048
 
     @abstractmethod
     def work(self, dtype: np.dtype[Any]) -> Work: ...
@@ -133,11 +135,11 @@ class Block(ABC):
     def joined(self, parts: list[Native], axis: int = 0) -> Native:
         return parts[0] if len(parts) == 1 else np.concatenate(parts, axis=axis)
 
-    def row_sums(self, array: Native) -> Native:
-        return array.sum(axis=1, keepdims=True)
+    def row_squares(self, array: Native) -> Native:
+        return np.einsum("ij,ij->i", array, array)[:, None]
 
     def is_finite(self, array: Native) -> bool:
-        return bool(np.isfinite(array).all())
+        return math.isfinite(np.vdot(array, array)) or bool(np.isfinite(array).all())
 
     # Products with the centred rows
 
@@ -153,24 +155,33 @@ class Block(ABC):
     def _weighted(self, span: slice, rows: Native, dtype: np.dtype[Any], power: float = 1.0) -> Native:
         return rows if self.weights is None else rows * self.native(self.weights[span, None] ** power, dtype)
 
-    def project(self, centre: Centre, vectors: Array, dtype: np.dtype[Any]) -> Native:
-        """`(values - mean) @ vectors`, in this block's library."""
+    def affine(
+        self, origin: Array, matrix: Array, shift: Array, dtype: np.dtype[Any], out: Array | None = None
+    ) -> Native:
+        """`(values - origin) @ matrix + shift`, in this block's library, and in `out` if that is given."""
+        operand, addend, k = self.operand(matrix, dtype), self.native(shift, dtype), matrix.shape[1]
+        parts, is_finite = [], True
         with np.errstate(invalid="ignore", over="ignore"):
-            tiles = self._score_tiles(centre, vectors, dtype)
-            scores = self.joined([scores[:, : vectors.shape[1]] for _, _, scores in tiles])
-        if not self.is_finite(scores):
+            for span, tile in self.tiles(origin, dtype, k):
+                part = self._times_into(tile, operand, k, None if out is None else out[span])
+                part += addend
+                parts.append(part)
+                is_finite = is_finite and self.is_finite(part if k <= self.shape[1] else part[:, :1])
+        if not is_finite:
             self.require_finite()
-        return scores
+        return self.joined(parts) if out is None else out
 
-    def expand(self, matrix: Array, mean: Array) -> Native:
-        """`values @ matrix + mean`, for a block of scores."""
-        dtype = self.contract.dtype
-        scores = self.shifted(np.zeros(self.shape[1]), dtype)
-        if not self.is_finite(scores):
-            self.require_finite()
-        rows = scores @ self.native(matrix, dtype)
-        rows += self.native(mean, dtype)
-        return rows
+    def _times_into(self, tile: Any, operand: Native, k: int, out: Array | None) -> Native:
+        product = self.times(tile, operand)[:, :k]
+        if out is None:
+            return product
+        out[:] = product
+        return out
+
+    def project(self, centre: Centre, vectors: Array, dtype: np.dtype[Any], out: Array | None = None) -> Native:
+        """`(values - mean) @ vectors`."""
+        origin, offset = centre.for_dtype(dtype)
+        return self.affine(origin, vectors, -(offset.astype(vectors.dtype, copy=False) @ vectors), dtype, out)
 
     def back_project(self, centre: Centre, vectors: Array, dtype: np.dtype[Any]) -> Array:
         """`(values - mean).T @ vectors`."""
@@ -194,7 +205,7 @@ class Block(ABC):
         for span, tile, scores in self._score_tiles(centre, vectors, dtype):
             scores = self._weighted(span, scores, dtype)
             total += self.host(self.transposed_times(tile, scores))[:, :k]
-            sums += self.host(self.native(_ones(scores.shape[0]), dtype) @ scores)[:k]
+            sums += self.host(self.native(ones(scores.shape[0]), dtype) @ scores)[:k]
         return total, sums
 
     def score_products(self, centre: Centre, vectors: Array) -> Array:
@@ -221,8 +232,7 @@ class Block(ABC):
                 rows = piece.prepared(centre, factors, dtype)
                 scores = rows @ axes.T
                 rows -= scores @ axes
-                rows *= rows
-                parts.append(self.joined([scores, self.row_sums(rows)], axis=1))
+                parts.append(self.joined([scores, self.row_squares(rows)], axis=1))
         result = self.joined(parts)
         if not self.is_finite(result):
             self.require_finite()
@@ -261,7 +271,7 @@ class Block(ABC):
                 sums = self._sums(origin, unit, products, dtype, rough)
             bounds = self._bounds(origin, sums.squares, squares, weight, unit)
             scatter = sums.quadratic if products else None
-            for span in spans(len(mean), 64) if products else ():
+            for span in spans(len(mean), 64) if products else ():  # in bands, which stay in the cache
                 band = sums.quadratic[span]
                 band -= sums.linear[span, None] * mean
         growth = 1 + min(farthest, self.far_shift)  # the errors are those of the larger sums, before the mean came out
@@ -296,7 +306,7 @@ class Block(ABC):
         for span, tile in self._tiles_to_square(origin, dtype, products):
             rows = self._weighted(span, tile, dtype, 0.5)
             rows = rows if unit is None else rows / self.native(unit, dtype)
-            roots = self.native(_ones(rows.shape[0]) if self.weights is None else np.sqrt(self.weights[span]), dtype)
+            roots = self.native(ones(rows.shape[0]) if self.weights is None else np.sqrt(self.weights[span]), dtype)
             linear = _added(linear, self.host(roots @ rows))
             quadratic = _added(
                 quadratic, self.host(self.cross_products(rows) if products else self._column_squares(rows))
@@ -316,7 +326,7 @@ class Block(ABC):
     def _out_of_range(self, origin: Array, sums: Sums, weight: float, dtype: np.dtype[Any]) -> bool:
         tiny_square, tiny_value = UNDERFLOW[dtype]
         squares = sums.squares
-        if not (tiny_square < largest(squares) < 1e240 and math.isfinite(sums.linear @ sums.linear)):
+        if not (tiny_square < largest(squares) < 1e240 and math.isfinite(sums.linear.dot(sums.linear))):
             return self.dtype.kind == "f"
         if squares[squares.argmin()] > tiny_square:
             return False
@@ -381,7 +391,7 @@ def _added(total: Array | None, part: Array) -> Array:
 
 
 @lru_cache(maxsize=8)
-def _ones(length: int) -> Array:
+def ones(length: int) -> Array:
     return np.ones(length)
 
 

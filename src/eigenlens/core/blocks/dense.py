@@ -12,17 +12,20 @@ from ..kernels import calls
 from ..moments import SHIFT_BEYOND, Centre
 from ..threads import spans
 from ..types import Array
-from .base import WIDEST_FUSED, Block, Sums, Work, spacing_of
+from .base import WIDEST_FUSED, Block, Sums, Work, block_size, ones, spacing_of
 
 INTEGERS_FROM = 96  # columns; below this, rounding to integers takes longer than it saves
 BLAS_FROM = 1200  # columns; above this, BLAS forms cross products as fast as the float kernel
+TINY = 2**12  # cells; for fewer, walking through tiles takes longer than the arithmetic
+AFFINE_CELLS = 2**15
 SUMMED_AT_ONCE = 2**16  # rows
 
 
 class DenseBlock(Block):
     """A two-dimensional array of any real dtype, byte order and strides."""
 
-    compiled_from = 4_000_000
+    compiled_from = 1_000_000
+    threaded_from = 500_000
 
     def __init__(self, values: Any, weights: Array | None = None, first_row: int = 0) -> None:
         super().__init__(values, values.dtype, weights, first_row)
@@ -37,7 +40,12 @@ class DenseBlock(Block):
                 sample = np.asarray(self._sample((n // 24) | 1), float)
                 far = np.abs(sample.mean(axis=0)) > 2 * SHIFT_BEYOND * sample.std(axis=0)
             product *= 1.2 if self._is_ready(far, dtype) else 2.2  # shifting each tile doubles the work
-        return Work(n * d * (d * flop * (0.6 if integers else 1) + 0.5), n * d * (n * flop + 1.5), n * d * product)
+        return Work(
+            n * d * (d * flop * (0.6 if integers else 1) + 0.5),
+            n * d * (n * flop + 1.5),
+            n * d * product,
+            block_size(dtype),
+        )
 
     def shifted(self, origin: Array, dtype: np.dtype[Any]) -> Array:
         return self._shift_into(self._buffer(self.shape[0], dtype), self.values, origin)
@@ -57,7 +65,7 @@ class DenseBlock(Block):
 
     def tiles(self, origin: Array, dtype: np.dtype[Any], width: int = 0) -> Iterator[tuple[slice, Array]]:
         rows = self._tile_rows(width)
-        return self._tiles(origin, dtype, max(rows, 1024) if self._is_ready(origin, dtype) else rows)
+        return self._tiles(origin, dtype, max(rows, 2048) if self._is_ready(origin, dtype) else rows)
 
     def _is_ready(self, origin: Array, dtype: np.dtype[Any]) -> bool:
         """Whether the values can be multiplied where they lie."""
@@ -72,12 +80,9 @@ class DenseBlock(Block):
     def _tile_rows(self, width: int) -> int:
         down, across = self.values.strides
         by_columns = abs(down) < abs(across)  # then a tile must be tall, to read memory in long runs
-        return max(512 if by_columns else 32, self.tile_cells // max(self.shape[1], width) // 16 * 16)
+        return max(512 if by_columns or width > 32 else 32, self.tile_cells // max(self.shape[1], width) // 16 * 16)
 
     def _tiles(self, origin: Array, dtype: np.dtype[Any], rows: int) -> Iterator[tuple[slice, Array]]:
-        if self.shape[0] <= rows and np.count_nonzero(origin):
-            yield slice(None), self.shifted(origin, dtype)
-            return
         buffer = None if self._is_ready(origin, dtype) else self._buffer(min(rows, self.shape[0]), dtype)
         for span in spans(self.shape[0], rows):
             part = self.values[span, :]
@@ -86,7 +91,7 @@ class DenseBlock(Block):
     def _tiles_to_square(self, origin: Array, dtype: np.dtype[Any], products: bool) -> Iterator[tuple[slice, Array]]:
         # Adding up d x d results costs as much as a few hundred rows. Short float32 sums keep their error small.
         d = self.shape[1]
-        rows = max(2048 if products else 32, 2**16 // d)
+        rows = max(2048 if products else 32, 2**17 // d)
         return self._tiles(origin, dtype, min(rows, 2048 if products else 256) if dtype == SINGLE.dtype else rows)
 
     def operand(self, vectors: Array, dtype: np.dtype[Any]) -> Array:
@@ -98,6 +103,24 @@ class DenseBlock(Block):
 
     def transposed_times(self, tile: Array, vectors: Array) -> Array:
         return self.times(tile.T, vectors)
+
+    def affine(
+        self, origin: Array, matrix: Array, shift: Array, dtype: np.dtype[Any], out: Array | None = None
+    ) -> Array:
+        (n, d), k = self.shape, matrix.shape[1]
+        out = np.empty((n, k), dtype) if out is None else out
+        # The kernel needs its operand in the cache, and to read the rows in few enough streams.
+        is_quicker = self.compiled and 0 < d * k <= AFFINE_CELLS and n > d
+        if not (is_quicker and (self._has_contiguous_rows() or (d <= 32 and calls.can_read(self.values)))):
+            return super().affine(origin, matrix, shift, dtype, out)
+        if not calls.affine(self.values, origin, matrix, shift, out):
+            self.require_finite()
+        return out
+
+    def _times_into(self, tile: Array, operand: Array, k: int, out: Array | None) -> Array:
+        if self.compiled and calls.is_thin(operand):
+            return super()._times_into(tile, operand, k, out)
+        return np.matmul(tile, operand, out=out)
 
     def _has_contiguous_rows(self) -> bool:
         return calls.can_read(self.values) and self.values.strides[1] == self.values.itemsize
@@ -128,6 +151,9 @@ class DenseBlock(Block):
         return wanted and calls.integers_are_faster()
 
     def _sums(self, origin: Array, unit: Array | None, products: bool, dtype: np.dtype[Any], rough: bool) -> Sums:
+        if products and self.weights is None and unit is None and self.cells < TINY:
+            rows = self.shifted(origin, DOUBLE.dtype)
+            return Sums(ones(len(rows)).dot(rows), rows.T.dot(rows), PRODUCT_ERROR[DOUBLE.dtype])
         d, exact = len(origin), self.dtype.itemsize == 1
         integers = (rough or exact) and self._uses_integers(dtype)
         blas_is_as_fast = products and d > BLAS_FROM and not integers

@@ -91,7 +91,7 @@ class DeviceBlock(Block):
     def work(self, dtype: np.dtype[Any]) -> Work:
         # From the data sheets of data-centre cards: 40 TFLOP/s and 2 TB/s, beside a host of several cores.
         n, d = self.shape
-        return Work(n * d * (d / 3000 + 0.15), n * d * (n / 3000 + 0.3), n * d * 0.25)
+        return Work(n * d * (d / 3000 + 0.15), n * d * (n / 3000 + 0.3), n * d * 0.25, 16)
 
     def native(self, array: Array, dtype: np.dtype[Any]) -> Native:
         return self.home.put(np.asarray(array, float))
@@ -114,8 +114,8 @@ class DeviceBlock(Block):
     def joined(self, parts: list[Native], axis: int = 0) -> Native:
         return parts[0] if len(parts) == 1 else self.xp.concat(parts, axis=axis)
 
-    def row_sums(self, array: Native) -> Native:
-        return self.xp.sum(array, axis=1, keepdims=True)
+    def row_squares(self, array: Native) -> Native:
+        return self.xp.sum(array * array, axis=1, keepdims=True)
 
     def is_finite(self, array: Native) -> bool:
         return bool(self.xp.all(self.xp.isfinite(array)))

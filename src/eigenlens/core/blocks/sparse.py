@@ -20,7 +20,7 @@ from ..kernels.loader import kernel
 from ..moments import Centre
 from ..threads import spans
 from ..types import Array
-from .base import Block, Sums, Work
+from .base import Block, Sums, Work, block_size
 
 SUMMED_AT_ONCE = 2**16  # rows; longer float32 sums lose too much
 COPIED_AT_ONCE = 2**19  # stored entries
@@ -82,16 +82,24 @@ class Compressed:
         if self.by_rows:
             where = slice(self.starts[0], self.ends[-1]) if self.shape[0] else slice(0)
             return sp.csr_array((self.data[where], self.indices[where], pointers), self.shape)
+        if self.base == 0 and pointers[-1] == len(self.data):  # all of the rows
+            return sp.csc_array((self.data, self.indices, pointers), self.shape).tocsr()
         places = np.repeat(self.starts - pointers[:-1], lengths) + np.arange(pointers[-1])
         return sp.csc_array((self.data[places], self.indices[places] - self.base, pointers), self.shape).tocsr()
 
     @cached_property
     def scipy(self) -> Any:
-        return self.to_csr()
+        if self.by_rows or self.base or self.entries < len(self.data):
+            return self.to_csr()
+        return sp.csc_array((self.data, self.indices, np.append(self.starts, self.ends[-1:])), self.shape)
+
+    @cached_property
+    def transposed(self) -> Any:
+        return self.scipy.T
 
 
 class SparseBlock(Block):
-    compiled_from = 400_000
+    compiled_from = 100_000
     far_shift = 64.0
     takes_gaps = False
 
@@ -108,14 +116,15 @@ class SparseBlock(Block):
     def cells(self) -> int:
         return int(self.values.entries)
 
-    @property
-    def fewest_rows(self) -> int:
-        return max(2048, 100 * self.shape[1] * self.shape[0] // max(self.cells, 1))
-
     def work(self, dtype: np.dtype[Any]) -> Work:
         n, d = self.shape
-        product = self.cells * (2.0 if self.compiled else 16) + 50 * (n + d)
-        return Work(min(self._scatter_work()), n * d * (n * dtype.itemsize / 340 + 4), product)
+        product = self.cells * (1.5 if self.compiled else 7) + 25 * (n + d)
+        return Work(
+            min(self._scatter_work()),
+            n * d * (n * dtype.itemsize / 340 + 4),
+            product,
+            block_size(dtype) // 2 if self.compiled else 4,
+        )
 
     def _scatter_work(self) -> tuple[float, float]:
         """The cost of cross products from the stored entries, and from dense tiles."""
@@ -136,7 +145,7 @@ class SparseBlock(Block):
     def taken(self, rows: Array) -> Self:
         part = self.rows(slice(0, self.shape[0]))
         part.values, part.weights = (
-            Compressed.of(self.values.scipy[rows]),
+            Compressed.of(self.values.to_csr()[rows]),
             None if self.weights is None else self.weights[rows],
         )
         return part
@@ -179,7 +188,7 @@ class SparseBlock(Block):
 
     def transposed_times(self, tile: Compressed, vectors: Array) -> Array:
         if not self.compiled:
-            return tile.scipy.T @ vectors
+            return tile.transposed @ vectors
         return self._product(tile, vectors, tile.shape[1], gather=not tile.by_rows)
 
     def _product(self, tile: Compressed, vectors: Array, length: int, gather: bool) -> Array:

@@ -117,6 +117,18 @@ def multiply(a: Array, b: Array) -> Array:
     return out
 
 
+def affine(x: Array, origin: Array, b: Array, shift: Array, out: Array) -> bool:
+    """Fill the C-ordered `out` with `(x - origin) @ b + shift`. Returns whether all of it is finite."""
+    (d, k), dtype = b.shape, out.dtype
+    width = lanes(dtype) * min(3, -(-k // lanes(dtype)))
+    panels = aligned_zeros((-(-k // width), d, width), dtype)
+    panels[:] = padded(b, width, dtype).reshape(d, -1, width).transpose(1, 0, 2)
+    copies, (spare, check) = bool(x.dtype != dtype or origin.any()), aligned_zeros((2, width), dtype)
+    operands = (origin.astype(dtype), aligned_zeros(4 * d, dtype), panels, padded(shift, width, dtype))
+    kernel("dense.affine", width, copies)(*_layout(x), *operands, k, spare, check, out)
+    return not check.any()
+
+
 def normal_product(x: Array, origin: Array, b: Array, shift: Array, weights: Array | None) -> tuple[Array, Array]:
     """`B.T @ T` and T's column sums, for `B = x - origin` and `T = weights * (B @ b - shift)`.
 

@@ -210,6 +210,45 @@ def multiply(width: int) -> Kernel:
     return run
 
 
+def affine(width: int, copies: int) -> Kernel:
+    """`out = B @ b + shift` with k columns, where B is x less its origin; x itself unless the kernel `copies`.
+
+    `b` is in panels of `width` columns. Every result is also added into `check`, which so shows whether all are finite.
+    """
+
+    def run(
+        x: Pointer, n: int, d: int, down: int, across: int, origin: Pointer, copy: Pointer, b: Pointer, shift: Pointer,
+        k: int, spare: Pointer, check: Pointer, out: Pointer,
+    ) -> None:  # fmt: skip
+        zero = total = zeros(b, width)
+        for top in range(0, n, 4):
+            rows = min(4, n - top)
+            for ahead in range(0, 4 * d if across == 1 else 0, 8):
+                prefetch(x, (top + 8) * down + ahead)
+            if copies or rows < 4:
+                for row in range(rows):
+                    for column in range(d):
+                        copy[row * d + column] = x[(top + row) * down + column * across] - origin[column]
+            for panel in range((k + width - 1) // width):
+                j = (k - 1) // width * width - panel * width  # last first: its spare lanes spill into the next row
+                if copies or rows < 4:
+                    tile = _tile(copy, 0, d, 1, b, j * d, width, d, zero)
+                else:
+                    tile = _tile(x, top * down, down, across, b, j * d, width, d, zero)
+                for line, strip in enumerate(tile):
+                    result, at = multiply_add(load(shift, j, zero), 1.0, strip), (top + line) * k + j
+                    total = multiply_add(total, 0.0, result)
+                    if at + width <= n * k:
+                        store(out, at, result)
+                    elif line < rows:
+                        store(spare, 0, result)
+                        for lane in range(min(width, k - j)):
+                            out[at + lane] = spare[lane]
+        store(check, 0, total)
+
+    return run
+
+
 def normal_product(width: int, group: int, copies: int) -> Kernel:
     """Add `B' T` to `out` and T's column sums to `sums`, for `T = weights * (B @ b - shift)` and B = x less its origin.
 

@@ -29,6 +29,7 @@ def works_on_rows(source: Source) -> bool:
 
 def solve(source: Source, problem: Problem, count: Count, budget: float) -> Eigenpairs:
     centre, factors = problem.scaling.centre, problem.factors[:, None]
+    block = source.block.work(problem.dtype).vectors if isinstance(source, ArraySource) else 16  # reading is the cost
     if isinstance(source, ArraySource) and works_on_rows(source):
         array, roots = source, gram.root_weights(source)
 
@@ -36,15 +37,17 @@ def solve(source: Source, problem: Problem, count: Count, budget: float) -> Eige
             columns = gram.back_project(array, problem, vectors, dtype) * factors
             return array.block.host(array.stack(lambda part: part.project(centre, columns, dtype))) * roots
 
-        pairs = lanczos.leading(between_rows, source.n_rows, count, problem.contract, problem.dtype, budget)
+        pairs = lanczos.leading(between_rows, source.n_rows, count, problem.contract, problem.dtype, block, budget)
         return gram.to_columns(source, problem, pairs, problem.dtype)
 
     def between_columns(vectors: Array, dtype: np.dtype[Any]) -> Array:
         scaled = vectors * factors
-        total = source.reduce(lambda block: block.normal_product(centre, scaled, dtype))
+        total = source.reduce(lambda part: part.normal_product(centre, scaled, dtype))
         total *= factors
         return total
 
-    values, vectors = lanczos.leading(between_columns, source.n_columns, count, problem.contract, problem.dtype, budget)
+    values, vectors = lanczos.leading(
+        between_columns, source.n_columns, count, problem.contract, problem.dtype, block, budget
+    )
     vectors[~problem.scaling.active] = 0
     return Eigenpairs(values, vectors)

@@ -21,12 +21,8 @@ class OverBudget(Exception):
     """Going on would cost more than the caller's other way of solving."""
 
 
-def block_size(dtype: np.dtype[Any]) -> int:
-    return 64 // int(dtype.itemsize)  # one cache line for each row of the block
-
-
 def basis_size(k: int, block: int) -> int:
-    return 2 * k + 12 * block
+    return 2 * k + 12 * max(block, 6)
 
 
 @dataclass
@@ -34,31 +30,32 @@ class _Search:
     operator: Operator
     size: int
     contract: Contract
-    budget: float  # products left, in blocks of the usual size
+    block: int  # vectors in a product, unless repeated eigenvalues call for more
+    budget: float  # such products left
     rng: np.random.Generator
 
     def apply(self, vectors: Array, dtype: np.dtype[Any]) -> Array:
-        self.budget -= vectors.shape[1] / block_size(dtype)
+        self.budget -= vectors.shape[1] / self.block
         if self.budget < 0:
             raise OverBudget
         return self.operator(vectors, dtype)
 
 
 def leading(
-    operator: Operator, size: int, count: Count, contract: Contract, dtype: np.dtype[Any], budget: float
+    operator: Operator, size: int, count: Count, contract: Contract, dtype: np.dtype[Any], block: int, budget: float
 ) -> Eigenpairs:
     """The leading eigenpairs, as many as `count` asks for or as are not zero.
 
     Rounding hides eigenvalues far below the largest. So the work goes in stages: each finds those that it can resolve,
     and the next works in the space orthogonal to them.
     """
-    search = _Search(operator, size, contract, budget, np.random.default_rng(0))
+    search = _Search(operator, size, contract, block, budget, np.random.default_rng(0))
     values, vectors = np.zeros(0), np.zeros((size, 0))
     with threads.single_blas():
         while len(values) < count(values):
             if values.sum() > 1 - 1e-4:
                 dtype = DOUBLE.dtype
-            found, finished = _stage(search, Eigenpairs(values, vectors), count, dtype, block_size(dtype))
+            found, finished = _stage(search, Eigenpairs(values, vectors), count, dtype, block)
             values, vectors = np.concatenate([values, found.values]), np.hstack([vectors, found.vectors])
             if finished:
                 break

@@ -14,7 +14,8 @@ from ..types import Array
 
 Count = Callable[[Array], int]
 THREADED_FROM = 500_000  # cells
-LAPACK_STEPS_FROM = 400  # below this, importing SciPy and calling it in steps costs more than it saves
+SMALL_MATRIX = 400  # a smaller eigenproblem is over before threads or iterations could help
+LAPACK_STEPS_FROM = 700  # below this, SciPy's import and its second pool of threads cost more than the steps save
 
 
 class Eigenpairs(NamedTuple):

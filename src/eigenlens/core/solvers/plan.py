@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from ...errors import TooLargeError
-from .. import memory
+from .. import memory, threads
 from ..contract import DOUBLE
 from ..keep import Keep
 from ..sources.array import ArraySource
@@ -36,7 +36,7 @@ def choose(source: Source, keep: Keep, may_square_columns: bool = True) -> Plan:
         return Plan("krylov", f"the {d:,} x {d:,} cross products are too large to hold")
 
     n, contract = source.n_rows, source.contract
-    if may_square_columns and d <= min(n, 200):
+    if may_square_columns and d <= max(64, min(n, 200)):
         return Plan("covariance", f"{d} columns make small cross products")
     work, known = source.block.work(contract.dtype), None if keep.needs_all else keep.expected
     direct: dict[Route, float] = {}
@@ -52,12 +52,16 @@ def choose(source: Source, keep: Keep, may_square_columns: bool = True) -> Plan:
 
     best = min(direct, key=direct.__getitem__)
     memory.require(24 * d * min(n, d, k if known else n), f"Keeping every component of {n:,} x {d:,}", "Ask for fewer.")
-    block, costs = lanczos.block_size(contract.dtype), dict(direct)
+    block, costs = work.vectors, dict(direct)
     if not keep.needs_all and lanczos.basis_size(k, block) + 2 * block < min(n, d):
-        step = work.product + symmetric.step_cost(size, k, block)
-        budget, passes = direct[best] / step, 1 + symmetric.lanczos_passes(k, block)
-        if passes < budget < symmetric.lanczos_passes(k, block, flat=True) and _looks_flat(source):
-            passes = symmetric.lanczos_passes(k, block, flat=True)
+        step = work.product + symmetric.step_cost(size, k, block, contract)
+        budget, passes = direct[best] / step, 1 + symmetric.lanczos_passes(k, block, contract)
+        if (
+            source.block.cells == n * d
+            and passes < budget < symmetric.lanczos_passes(k, block, contract, flat=True)
+            and _looks_flat(source)
+        ):
+            passes = symmetric.lanczos_passes(k, block, contract, flat=True)
         costs["krylov"] = passes * step
     route = min(costs, key=costs.__getitem__)
     others = ", ".join(f"{name} {cost / costs[route]:.2g}x" for name, cost in costs.items() if name != route)
@@ -90,10 +94,10 @@ def _looks_flat(source: ArraySource) -> bool:
     """Whether sampled rows are about as uncorrelated as pure noise, on which Lanczos is slow."""
     n, d = source.block.shape
     picks = np.linspace(0, n - 8, 12).astype(int)
-    with np.errstate(all="ignore"):
+    with np.errstate(all="ignore"), threads.single_blas(), source.working():
         rows = np.concatenate([source.block.rows(slice(at, at + 8)).to_numpy() for at in picks], dtype=DOUBLE.dtype)
         rows -= rows.mean(axis=0)
-        products = np.einsum("ik,jk->ij", rows, rows)
+        products = rows @ rows.T
         between = products[np.triu_indices(len(rows), 1)]
         effective_rank = float(products.diagonal().mean() ** 2 / between.var())
-    return not math.isnan(effective_rank) and effective_rank > 0.5 * d
+    return not math.isnan(effective_rank) and effective_rank > 0.5 * min(n, d)

@@ -12,10 +12,7 @@ import numpy as np
 from .. import threads
 from ..blocks.base import Block
 from ..types import Native
-from .base import Merged, Source
-
-CELLS_PER_THREAD = 150_000  # less work than this is done before a thread wakes
-APPLIED_AT_ONCE = 2**20  # cells
+from .base import Merged, RowFunction, Source
 
 
 class ArraySource(Source):
@@ -24,7 +21,7 @@ class ArraySource(Source):
     def __init__(self, block: Block) -> None:
         self.block, self.contract = block, block.contract
         self.n_rows, self.n_columns = block.shape
-        useful = block.cells // CELLS_PER_THREAD if block.on_host else 1
+        useful = block.cells // block.threaded_from if block.on_host else 1
         self.workers = min(useful, threads.count()) if useful > 1 else 1
 
     @cached_property
@@ -48,17 +45,19 @@ class ArraySource(Source):
         """`function` of each thread's rows, one above the other."""
         return self.block.joined(threads.run(function, self._parts))
 
-    def apply(self, function: Callable[[Block], Native], width: int, dtype: np.dtype[Any]) -> Native:
-        n, cells = self.n_rows, max(self.block.cells, self.n_rows * width)
-        if cells <= APPLIED_AT_ONCE // 4 or not self.block.on_host:
-            return function(self.block)
-        out = np.empty((self.n_rows, width), dtype)
-        rows = max(256, APPLIED_AT_ONCE * n // cells, self.block.fewest_rows)
+    def apply(self, function: RowFunction, width: int, dtype: np.dtype[Any]) -> Native:
+        block, n = self.block, self.n_rows
+        if width > self.n_columns and block.cells == n * self.n_columns:  # the result is the larger part of the work
+            block.expect_rows(n * width // self.n_columns)
+        cells = max(block.cells, n * width)
+        # Where the rows are few, every thread would prepare the same large operand; BLAS shares that out better.
+        if cells < 2 * block.threaded_from or n < 512:
+            return function(block, None)
+        out = np.empty((n, width), dtype)
 
-        def fill(part: slice) -> None:
-            for start in range(part.start, part.stop, rows):
-                span = slice(start, min(start + rows, part.stop))
-                out[span] = function(self.block.rows(span))
+        def fill(span: slice) -> None:
+            if (result := function(block.rows(span), part := out[span])) is not part:
+                part[:] = result
 
-        threads.run(fill, threads.split(n, threads.count()))
+        threads.run(fill, threads.split(n, min(threads.count(), cells // block.threaded_from)))
         return out

@@ -19,6 +19,7 @@ class Mergeable(Protocol):
 
 
 Merged = TypeVar("Merged", bound=Mergeable)
+RowFunction = Callable[[Block, Array | None], Native]  # may write its result into the array, if it is given one
 
 
 class Source(ABC):
@@ -36,9 +37,9 @@ class Source(ABC):
     def blocks(self) -> Iterator[Block]:
         """The blocks, one at a time and in order."""
 
-    def apply(self, function: Callable[[Block], Native], width: int, dtype: np.dtype[Any]) -> Native:
+    def apply(self, function: RowFunction, width: int, dtype: np.dtype[Any]) -> Native:
         """The results of `function`, each with a row per row and `width` columns, one above the other."""
-        return np.concatenate([block.host(function(block)) for block in self.blocks()], dtype=dtype)
+        return np.concatenate([block.host(function(block, None)) for block in self.blocks()], dtype=dtype)
 
     @abstractmethod
     def mapped(self, change: Callable[[Block], Block]) -> Source:

@@ -16,7 +16,7 @@ from ...errors import EigenlensError, NotFiniteError
 from .. import threads
 from ..blocks.base import Block
 from ..contract import Contract
-from .base import Merged, Source
+from .base import Merged, RowFunction, Source
 
 FAN_IN = 8
 ROWS_APART = 2**32  # stands in for the length of a part where that is unknown
@@ -65,11 +65,11 @@ class ClusterSource(Source):
     def mapped(self, change: Callable[[Block], Block]) -> Source:
         return replace(self, read=partial(_changed, self.read, change))
 
-    def apply(self, function: Callable[[Block], Any], width: int, dtype: np.dtype[Any]) -> Any:
+    def apply(self, function: RowFunction, width: int, dtype: np.dtype[Any]) -> Any:
         """A Dask array, of which nothing is computed yet."""
         import dask.array as da
 
-        tasks = self._tasks(partial(_stacked, width, dtype, self.lengths is None), function)
+        tasks = self._tasks(partial(_stacked, width, dtype, self.lengths is None), lambda block: function(block, None))
         lengths: Sequence[float] = self.lengths or [np.nan] * len(tasks)
         chunks = [da.from_delayed(task, (rows, width), dtype) for task, rows in zip(tasks, lengths, strict=True)]
         return da.concatenate(chunks, allow_unknown_chunksizes=True)

@@ -15,7 +15,7 @@ from ..blocks.device import DeviceBlock, Home
 from ..threads import spans
 from ..types import Native
 from .array import ArraySource
-from .base import Merged, Source
+from .base import Merged, RowFunction, Source
 from .stream import StreamSource
 
 
@@ -34,9 +34,11 @@ class DeviceSource(ArraySource):
             block = change(self.block)
         return DeviceSource(block) if isinstance(block, DeviceBlock) else ArraySource(block)
 
-    def apply(self, function: Callable[[Block], Native], width: int, dtype: np.dtype[Any]) -> Native:
+    def apply(self, function: RowFunction, width: int, dtype: np.dtype[Any]) -> Native:
         with self.working():
-            return self.block.joined([self.block.narrowed(function(piece)) for _, piece in self.block.pieces(width)])
+            return self.block.joined(
+                [self.block.narrowed(function(piece, None)) for _, piece in self.block.pieces(width)]
+            )
 
 
 class _Streamed(StreamSource):
@@ -46,7 +48,7 @@ class _Streamed(StreamSource):
         with self.home.working():
             return super().reduce(function)
 
-    def apply(self, function: Callable[[Block], Native], width: int, dtype: np.dtype[Any]) -> Native:
+    def apply(self, function: RowFunction, width: int, dtype: np.dtype[Any]) -> Native:
         with self.home.working():
             return super().apply(function, width, dtype)
 
