@@ -91,5 +91,6 @@ def main(cases, seed):
     print(f"\nPlanned over best route: median {np.median(planned):.2f}, worst {max(planned):.2f}")
     for method, found in ratios.items():
         print(
-            f"{method}: median {np.median(found):.1f}x, worst {min(found):.2f}x, {sum(r < 1 for r in found)} losses in {len(found)}"
+            f"{method}: median {np.median(found):.1f}x, worst {min(found):.2f}x, {sum(r < 1 for r in found)} losses "
+            f"in {len(found)}"
         )

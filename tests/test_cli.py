@@ -93,7 +93,12 @@ def test_names_cannot_steer_the_terminal(cli):
 
 
 def test_standard_input_an_ascii_terminal_and_light_imports():
-    script = "import atexit, sys; atexit.register(lambda: print({'sklearn', 'scipy', 'llvmlite', 'matplotlib', 'pandas'} & set(sys.modules)))\nfrom eigenlens.cli.main import main; main()"
+    script = """
+import atexit, sys
+atexit.register(lambda: print({"sklearn", "scipy", "llvmlite", "matplotlib", "pandas"} & set(sys.modules)))
+from eigenlens.cli.main import main
+main()
+"""
     environment = {**os.environ, "PYTHONIOENCODING": "ascii"}
     done = subprocess.run(
         [sys.executable, "-c", script, "fit", "-"], input=IRIS.to_csv(), capture_output=True, text=True, env=environment

@@ -198,16 +198,21 @@ class Analysis:
 
     @cached_property
     def variance(self) -> Any:
-        """Every known eigenvalue, its share, and the root mean square error of a cell rebuilt from that many components."""
+        """Every known eigenvalue, its share, and the RMS error of a prepared cell rebuilt from that many components."""
         model, shares = self._model, self._model.shares
         left = np.append(np.cumsum(shares[:0:-1])[::-1], 0) + (
             0 if model.knows_all_shares else max(0, 1 - shares.sum())
         )
         error = model.total * np.sqrt(left * (1 - model.ddof / model.weight) / len(self.columns))
-        return self._tables.of({
-            "component": component_names(len(shares)), "eigenvalue": shares * model.total * model.total, "share": shares,
-            "cumulative": np.cumsum(shares), "reconstruction_error": error,
-        })  # fmt: skip
+        return self._tables.of(
+            {
+                "component": component_names(len(shares)),
+                "eigenvalue": shares * model.total * model.total,
+                "share": shares,
+                "cumulative": np.cumsum(shares),
+                "reconstruction_error": error,
+            }
+        )
 
     @property
     def suggested(self) -> dict[str, int]:
@@ -307,11 +312,16 @@ class Analysis:
         names, d = component_names(self._model.k), len(self.columns)
         return Bootstrap(
             self._tables.of({"component": names, "eigenvalue": self.eigenvalues, "low": low, "high": high}),
-            self._tables.of({
-                "component": np.repeat(names, d), "variable": self.columns * len(names),
-                "loading": variables.loadings(self._model).T.ravel(), "low": loadings[0].T.ravel(), "high": loadings[1].T.ravel(),
-            }),
-        )  # fmt: skip
+            self._tables.of(
+                {
+                    "component": np.repeat(names, d),
+                    "variable": self.columns * len(names),
+                    "loading": variables.loadings(self._model).T.ravel(),
+                    "low": loadings[0].T.ravel(),
+                    "high": loadings[1].T.ravel(),
+                }
+            ),
+        )
 
     # The rows
 

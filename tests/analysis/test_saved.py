@@ -20,7 +20,7 @@ FORMAT_1 = (
 @pytest.mark.parametrize("options", [{}, {"whiten": True, "standardize": True}, {"center": False}])
 @pytest.mark.parametrize("dtype", ["f8", "f4"])
 def test_an_estimator_round_trips(options, dtype, tmp_path):
-    X = (cloud(100, [3, 2, 1, 0.5]) + [0, 1e4, 0, 1e4]).astype(dtype)
+    X = (cloud(100, [3, 2, 1, 0.5]) + np.array([0, 1e4, 0, 1e4])).astype(dtype)
     pca = PCA(2, **options).fit(X)
     pca.save(tmp_path / "model")
     scores = load(tmp_path / "model").transform(X)

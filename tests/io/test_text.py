@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from reference import cloud
 
 from eigenlens import EigenlensError, analyze
-from eigenlens.io import grid, text
+from eigenlens.io import characters, grid
 
 X = (cloud(200, [900, 300, 100, 40]) + 1500).round(2)
 NAMES = ["Größe", "Févr", "Temp °C", "NA"]
@@ -112,7 +112,7 @@ def savetxt(**options):
     (FRAME.set_axis([900, 902, 904, 906], axis=1).to_csv(index=False), ["900", "902", "904", "906"]),
     (FRAME.set_axis([2019, 2020, 2022, 2025], axis=1).to_csv(), ["2019", "2020", "2022", "2025"]),
     (FRAME.set_axis([7157, 672, 1956, 348], axis=1).to_csv(), ["7157", "672", "1956", "348"]),
-    (savetxt(header="a,b,c,d", comments="", delimiter=",", newline=",\n").replace("d,\n", "d\n").replace(",\n", ",rerun\n", 1), list("abcd")),
+    ("a,b,c,d\n" + savetxt(delimiter=",", newline=",\n").replace(",\n", ",rerun\n", 1), list("abcd")),
     (pd.DataFrame(X).to_csv(), list("0123")),
     (pd.DataFrame(X).to_csv(index=False), list("0123")),
     (FRAME.set_axis(["a", "a", "a_2", ""], axis=1).to_csv(), ["a", "a_3", "a_2", "x5"]),
@@ -225,7 +225,7 @@ def test_limits(read, monkeypatch):
     monkeypatch.setattr(grid, "MOST_COLUMNS", 3)
     with pytest.raises(EigenlensError, match="more than 3 columns"):
         read(CLEAN)
-    monkeypatch.setattr(text, "LONGEST_LINE", 2**20)
+    monkeypatch.setattr(characters, "LONGEST_LINE", 2**20)
     with pytest.raises(EigenlensError, match="line is longer than 1 MB"):
         read("1," * 2**20)
 

@@ -12,7 +12,7 @@ from ..core import memory
 from ..core.blocks.dense import DenseBlock
 from ..core.sources.base import Source
 from ..core.sources.stream import StreamSource
-from ..core.threads import spans
+from ..core.threads import ahead, spans
 from ..data.inputs import in_memory
 from ..errors import EigenlensError
 from ..io.table import BATCH_CELLS, Batch, Table
@@ -41,7 +41,8 @@ class Dataset:
 
     def _read(self, labels: list[int]) -> Iterator[Batch]:
         tally = Tally()
-        for raw in self.table.read(self.clean.numbers, labels):
+        batches = self.table.read(self.clean.numbers, labels)
+        for raw in batches if self.table.in_memory else ahead(batches):
             batch, found = self.clean(raw)
             batch.numbers.first_row = tally.rows
             tally += found

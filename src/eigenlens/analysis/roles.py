@@ -27,11 +27,16 @@ IDENTIFIERS = frozenset("id ids identifier pid seqn uid uuid zip zipcode postcod
     f"{thing}id" for thing in THINGS
 }
 GROUPS = frozenset(
-    "batch category class classes cluster cultivar diagnosis group label labels outcome species target type variety".split()
+    "batch category class classes cluster cultivar diagnosis group label labels outcome species"
+    " target type variety".split()
 )
 REASONS: dict[Kind, str] = {
-    "text": "text", "date": "dates or times", "flag": "true or false", "code": "codes with leading zeros", "empty": "no values",
-}  # fmt: skip
+    "text": "text",
+    "date": "dates or times",
+    "flag": "true or false",
+    "code": "codes with leading zeros",
+    "empty": "no values",
+}
 FEW_VALUES = 20
 
 

@@ -42,7 +42,7 @@ def rotate(model: Model, method: str) -> Rotation:
 
 
 def _varimax(start: Array) -> Array:
-    """Kaiser's method: with rows scaled to unit length, turn each pair of columns by its best angle until none moves."""
+    """Kaiser's method: with rows of unit length, turn each pair of columns by its best angle until none moves."""
     lengths = np.linalg.norm(start, axis=1)
     used = lengths > 1e-12 * lengths.max()
     d, k = np.count_nonzero(used), start.shape[1]

@@ -126,7 +126,7 @@ class SavedModel:
         return rows.odd(study, self.limits.t2_new, self.limits.q_new)
 
     def applied_to(self, data: Any, reading: Reading, missing: Missing | None = None) -> Study:
-        """New rows under this model. Their gaps are treated as the fitted rows' were, unless `missing` says otherwise."""
+        """New rows under this model. Gaps are treated as in the fit, unless `missing` says otherwise."""
         reading = replace(reading, expected=self.contents.names or ())
         request = Request(missing=missing or cast(Missing, self.contents.missing), reading=reading)
         table = open_table(data, reading)
@@ -142,7 +142,8 @@ class SavedModel:
             index = {name: column for column, name in enumerate(table.columns)}
             if absent := [name for name in names if name not in index]:
                 raise table.error(
-                    f"it lacks {listed(absent)}, which the model needs. It has {listed(table.columns, 12)}. Add or rename columns."
+                    f"it lacks {listed(absent)}, which the model needs. It has {listed(table.columns, 12)}. Add or "
+                    "rename columns."
                 )
             numbers = [index[name] for name in names]
         else:
@@ -154,7 +155,8 @@ class SavedModel:
             )
             if len(numbers) != d:
                 raise table.error(
-                    f"it has {len(numbers)} columns of numbers, and the model has {d}. Without names on both sides, give exactly those columns in order."
+                    f"it has {len(numbers)} columns of numbers, and the model has {d}. Without names on both sides, "
+                    "give exactly those columns in order."
                 )
         others = sorted(set(range(len(table.columns))) - set(numbers))
         carried = (

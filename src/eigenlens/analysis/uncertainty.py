@@ -97,7 +97,7 @@ def _by_groups(study: Study, draws: int, seed: int) -> Iterator[Model]:
 
 
 def close_eigenvalues(model: Model) -> list[str]:
-    """North's rule: an eigenvalue's sampling error is about sqrt(2 / n) of it, and a smaller gap mixes the directions."""
+    """North's rule: an eigenvalue's sampling error is about sqrt(2 / n) of it; a smaller gap mixes directions."""
     shares = model.shares[: model.k + 1]
     close = np.flatnonzero((-np.diff(shares) < shares[:-1] * math.sqrt(2 / model.weight)) & (shares[1:] > 0))
     runs = [run for run in np.split(close, np.flatnonzero(np.diff(close) > 1) + 1) if len(run)]
@@ -130,6 +130,7 @@ def dominant_rows(study: Study) -> list[str]:
         for row, component in np.argwhere(shares > 0.5):
             found.append((component, rows.describe(study, scored.batch, int(row)), shares[row, component]))
     return [
-        f"One row, {name}, has {share:.0%} of the variance along PC{component + 1}. Check it, and compare a fit without it."
+        f"One row, {name}, has {share:.0%} of the variance along PC{component + 1}. Check it, and compare a fit "
+        "without it."
         for component, name, share in sorted(found)[:3]
     ]

@@ -198,7 +198,8 @@ def _monitor_text(study: Study, model: SavedModel, odd: pl.DataFrame, count: int
     bounds = [f"{name} {text.number(value)}" for name, value in (("T²", limits.t2_new), ("Q", limits.q_new)) if value]
     chance = total * (1 - limits.confidence ** len(bounds))
     opening = (
-        f"{study.dataset.table.name}: {count:,} of {text.counted(total, 'row')} over a {100 * limits.confidence:g}% limit "
+        f"{study.dataset.table.name}: {count:,} of {text.counted(total, 'row')} over a {100 * limits.confidence:g}% "
+        "limit "
         f"({', '.join(bounds)}). About {chance:,.{1 if chance < 10 else 0}f} would be by chance."
     )
     parts = [

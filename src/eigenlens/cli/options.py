@@ -32,8 +32,8 @@ File = Annotated[
     str,
     typer.Argument(
         metavar="FILE",
-        help="CSV, TSV, xlsx, Parquet (a file, folder or glob), Arrow, .npy, .npz, .mtx or .h5ad; - for standard input; "
-        "or example:iris, example:wine, example:usarrests, example:airquality.",
+        help="CSV, TSV, xlsx, Parquet (a file, folder or glob), Arrow, .npy, .npz, .mtx or .h5ad; - for standard "
+        "input; or example:iris, example:wine, example:usarrests, example:airquality.",
     ),
 ]
 ModelFile = Annotated[str, typer.Argument(metavar="MODEL", help="A file written by fit --model.")]
@@ -41,7 +41,8 @@ Count = Annotated[
     str | None,
     _option(
         METHOD,
-        "Components to keep: a number, a fraction of the variance such as 0.9, or kaiser, broken-stick, parallel, mle, gavish-donoho, cv. Default: enough for 95%.",
+        "Components to keep: a number, a fraction of the variance such as 0.9, or kaiser, broken-stick, parallel, "
+        "mle, gavish-donoho, cv. Default: enough for 95%.",
         "-k",
         "--components",
         metavar="N|FRACTION|RULE",

@@ -46,7 +46,7 @@ class Fit(NamedTuple):
 
 
 def fit(source: Source, settings: Settings, chosen: plan.Plan | None = None, norms: Array | None = None) -> Fit:
-    """`norms` are what the centred columns' norms would be had their gaps not been filled; the shortfall counts as noise."""
+    """`norms` are those of the centred columns as observed, with gaps. What filling lost of them counts as noise."""
     small = isinstance(source, ArraySource) and source.n_rows * source.n_columns < SMALL_JOB
     with nullcontext() if small else _thread_policy(source), source.working():
         chosen = chosen or plan.choose(source, settings.keep, may_square_columns=norms is None)

@@ -196,7 +196,7 @@ def _fit_tall(source: Source, survey: Survey, settings: Settings) -> tuple[GapMo
 
 
 def _fit_wide(source: Source, survey: Survey, settings: Settings) -> tuple[GapModel, Fit]:
-    """With too many columns for their cross products, each round is a fit in which they keep their observed variance."""
+    """With too many columns for cross products, each round is a fit in which they keep their observed variance."""
     model, progress = _start(survey), _Progress(survey, is_tall=False)
     if not isinstance(source, ArraySource):
         fits = memory.fits(48 * survey.count * source.n_columns)
@@ -233,7 +233,8 @@ class _Progress:
         self.rounds += 1
         if self.rounds > MOST_ROUNDS:
             raise ConvergenceError(
-                f"The estimates of the gaps did not settle in {MOST_ROUNDS:,} rounds: too little of the table is there. "
+                f"The estimates of the gaps did not settle in {MOST_ROUNDS:,} rounds: too little of the table is "
+                "there. "
                 "Leave out the emptiest columns or rows."
             )
         d = max(1, int(np.count_nonzero(scale)))

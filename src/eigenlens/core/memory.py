@@ -34,5 +34,6 @@ def fits(size: float) -> bool:
 def require(size: float, job: str, remedy: str) -> None:
     if not fits(size):
         raise TooLargeError(
-            f"{job} needs about {size / 1e9:,.1f} GB of memory, and {capacity() / 1e9:,.1f} GB is all there is. {remedy}"
+            f"{job} needs about {size / 1e9:,.1f} GB of memory, and {capacity() / 1e9:,.1f} GB is all there is. "
+            f"{remedy}"
         )

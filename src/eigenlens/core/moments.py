@@ -39,7 +39,7 @@ class Centre(NamedTuple):
 class Moments:
     """Weight, mean and spread of some rows. `a + b` summarises the rows of both.
 
-    The centred cross products are `scatter + factor.T @ factor`, where either may be absent. `scatter` is quick to form,
+    The centred cross products are `scatter + factor.T @ factor`, where either may be absent. `scatter` is quick,
     but carries an `error` relative to its diagonal. `factor` was never squared, so it keeps small components.
     """
 

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import contextvars
 import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
-from itertools import pairwise
+from itertools import islice, pairwise
 from typing import Any, TypeVar
 
 Item = TypeVar("Item")
@@ -67,7 +68,7 @@ def exclusive() -> Iterator[None]:
 
 @contextmanager
 def single_blas() -> Iterator[None]:
-    """Limit BLAS to one thread. Its idle threads spin, so a loop that calls `run` often stays inside this throughout."""
+    """Limit BLAS to one thread. Its idle threads spin, so a loop that calls `run` often stays inside this."""
     workers = count()
     if workers == 1 or _state.local.workers:
         yield
@@ -101,6 +102,24 @@ def run(function: Callable[[Item], Result], items: Sequence[Item]) -> list[Resul
 
 def _become_worker() -> None:
     _state.local.workers = 1
+
+
+def ahead(items: Iterator[Item]) -> Iterator[Item]:
+    """The same items, each made on another thread while the one before is in use."""
+    from concurrent.futures import ThreadPoolExecutor
+
+    context, reader = contextvars.copy_context(), ThreadPoolExecutor(1, "eigenlens-reader")
+
+    def make() -> list[Item]:
+        return context.run(list, islice(items, 1))
+
+    try:
+        coming = reader.submit(make)
+        while made := coming.result():
+            coming = reader.submit(make)
+            yield made.pop()
+    finally:
+        reader.shutdown(wait=False)  # the garbage collector may run this on any thread, where waiting can deadlock
 
 
 def split(length: int, parts: int) -> list[slice]:

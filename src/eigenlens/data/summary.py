@@ -82,5 +82,6 @@ def summarize(rows: Rows, rows_before: int = 0) -> Summary:
         if not error.is_gap:
             raise found from None
         raise EigenlensError(
-            f"{found.place} is missing (NaN). Drop or fill that row: only `fit`, which sees all rows, can estimate gaps."
+            f"{found.place} is missing (NaN). Drop or fill that row: only `fit`, which sees all rows, can estimate "
+            "gaps."
         ) from None

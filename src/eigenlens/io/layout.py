@@ -1,4 +1,4 @@
-"""Finding the table among a file's first rows: titles, the header, a row of units, and the columns that hold nothing."""
+"""Finding the table among a file's first rows: titles, the header, a row of units, and empty columns."""
 
 from __future__ import annotations
 

@@ -18,7 +18,7 @@ from .table import BATCH_CELLS, MOST_COLUMNS, Batch, Kind, Profile, Table, numbe
 
 
 class MatrixTable(Table):
-    """The columns of `labels` come after those of the matrix. A matrix not `in_memory` need only give slices of rows."""
+    """The columns of `labels` follow the matrix's. A matrix not `in_memory` need only give slices of rows."""
 
     def __init__(
         self, matrix: Any, name: str, first_place: int, names: Sequence[str] | None = None,

@@ -125,7 +125,8 @@ def _open_many(path: Path, name: str, options: Reading) -> Table:
         table = _open_file(files[0], name, options)
     elif others := [each.name for each in files if _start(each)[:4] != b"PAR1"]:
         raise EigenlensError(
-            f"{name}: only Parquet files can be read together, and {others[0]} is not one. Name one file, or use *.parquet."
+            f"{name}: only Parquet files can be read together, and {others[0]} is not one. Name one file, or use "
+            "*.parquet."
         )
     else:
         keys = dict.fromkeys((part.partition("=")[0] for part in files[0].parent.parts if "=" in part), pl.String)

@@ -126,7 +126,8 @@ def _write_sheet(frames: Iterable[pl.DataFrame], staged: Path, name: str) -> Non
     for frame in frames:
         if row + frame.height > SHEET_ROWS or frame.width > SHEET_COLUMNS:
             raise EigenlensError(
-                f"{name}: a sheet holds {SHEET_ROWS:,} rows of {SHEET_COLUMNS:,} cells, which is too few. Use .csv or .parquet."
+                f"{name}: a sheet holds {SHEET_ROWS:,} rows of {SHEET_COLUMNS:,} cells, which is too few. Use .csv or "
+                ".parquet."
             )
         # A sheet's numbers have 15 digits, so longer ids stay text.
         numeric = [

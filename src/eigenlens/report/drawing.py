@@ -218,7 +218,7 @@ def colours_of(ax: Any, colouring: Colouring | None, count: int) -> Array:
 
 
 def points(ax: Any, coordinates: Array, colouring: Colouring | None, faint: bool = False) -> None:
-    """Few rows as markers. Many as their density, with the isolated ones still as markers; in 3D, a sample and those."""
+    """Few rows as markers. Many as their density, with isolated ones as markers; in 3D, a sample and those."""
     n, colours = len(coordinates), colours_of(ax, colouring, len(coordinates))
     style = {
         "s": float(np.clip(900 / n**0.62, 5, 42)),

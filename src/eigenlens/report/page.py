@@ -179,8 +179,10 @@ def _sheets(plots: Plots, oddest: Array) -> Iterator[Sheet]:
         chance = "p < 0.001" if adequacy.bartlett_p < 0.001 else f"p = {adequacy.bartlett_p:.3f}"
         kmo = "undefined" if adequacy.kmo is None else f"{adequacy.kmo:.2f}"
         note = (
-            f"The Kaiser-Meyer-Olkin measure is {kmo}; above about 0.6, the variables share enough for broad components. "
-            f"Bartlett's test of no correlation gives χ² = {adequacy.bartlett_chi2:,.1f} on {adequacy.bartlett_df:,} degrees of freedom, {chance}."
+            f"The Kaiser-Meyer-Olkin measure is {kmo}; above about 0.6, the variables share enough for broad "
+            "components. "
+            f"Bartlett's test of no correlation gives χ² = {adequacy.bartlett_chi2:,.1f} on {adequacy.bartlett_df:,} "
+            f"degrees of freedom, {chance}."
         )
         yield Sheet("Adequacy", note, [], [])
 

@@ -208,7 +208,8 @@ class Plots(VariablePlots):
         k, d = self._model.k, len(self._names)
         yield Picture(
             "scree",
-            "Bars are each component's share of the variance, and the curve adds them up. Dashed lines show where rules of thumb would stop.",
+            "Bars are each component's share of the variance, and the curve adds them up. Dashed lines show where "
+            "rules of thumb would stop.",
             self.scree,
         )
         yield Picture("scores", "Each mark is a row. Rows that lie close together have similar values.", self.scores)
@@ -219,7 +220,8 @@ class Plots(VariablePlots):
         elif k > 1:
             yield Picture(
                 "biplot",
-                "A row far along an arrow has a high value of that variable. Arrows that point the same way are correlated.",
+                "A row far along an arrow has a high value of that variable. Arrows that point the same way are "
+                "correlated.",
                 self.biplot,
             )
             yield Picture(

@@ -40,7 +40,8 @@ def main_findings(findings: Findings, odd: tuple[int, str] | None = None) -> Ite
     study, model = findings.study, findings.model
     two = f" The first two alone hold {model.shares[:2].sum():.1%}." if model.k > 2 else ""
     yield (
-        f"{counted(model.k, 'component')} hold{'s' * (model.k == 1)} {model.shares[: model.k].sum():.1%} of the variance "
+        f"{counted(model.k, 'component')} hold{'s' * (model.k == 1)} {model.shares[: model.k].sum():.1%} of the "
+        "variance "
         f"in {counted(len(study.names), 'variable')}, measured on {counted(model.count, 'row')}.{two}"
     )
     yield from (meaning(study, component) for component in range(min(3, int(np.count_nonzero(model.deviations)))))
@@ -52,15 +53,19 @@ def main_findings(findings: Findings, odd: tuple[int, str] | None = None) -> Ite
             low, high = (
                 shortened(categories.names[pick(categories.centroids[:, best])]) for pick in (np.argmin, np.argmax)
             )
-            yield f"{shortened(label)} accounts for {categories.eta_squared[best]:.0%} of the variation along PC{best + 1}, from {low} (lowest) to {high} (highest)."
+            yield (
+                f"{shortened(label)} accounts for {categories.eta_squared[best]:.0%} of the variation along "
+                f"PC{best + 1}, from {low} (lowest) to {high} (highest)."
+            )
     for label, values in list(findings.supplementary.correlations.items())[:3]:
         if abs(values[best := int(np.abs(values).argmax())]) > 0.5:
-            yield f"{shortened(label)}, which was not analysed, has a correlation of {values[best]:+.2f} with PC{best + 1}."
+            yield f"{shortened(label)}, which was not analysed, correlates with PC{best + 1} at {values[best]:+.2f}."
     limits, (count, oddest) = findings.limits, odd
     if tests := sum(limit is not None for limit in (limits.t2, limits.q)):
         chance = model.count * (1 - limits.confidence**tests)
         yield (
-            f"{counted(count, 'row')} {'lies' if count == 1 else 'lie'} outside the {100 * limits.confidence:g}% limits, "
+            f"{counted(count, 'row')} {'lies' if count == 1 else 'lie'} outside the {100 * limits.confidence:g}% "
+            "limits, "
             f"where about {chance:,.0f} would by chance."
             + (f" The oddest is {shortened(oddest, 60)}." if count else "")
         )
@@ -77,7 +82,8 @@ def methods(findings: Findings) -> str:
         parts.append(f"Rows were weighted by {names([study.request.choice.weights])}, as counts.")
     if model.gaps:
         parts.append(
-            f"The {counted(study.missing_cells, 'missing value')} were estimated by expectation-maximisation under regularised probabilistic PCA."
+            f"The {counted(study.missing_cells, 'missing value')} were estimated by expectation-maximisation under "
+            "regularised probabilistic PCA."
         )
     if tally.dropped or tally.empty:
         parts.append(f"{counted(tally.dropped + tally.empty, 'incomplete row')} were left out.")

@@ -69,7 +69,8 @@ class _Steps:
         return [
             "Find each column's mean and standard deviation",
             _say(
-                f"The standard deviation is the root of the squared distances from the mean, summed and divided by {self.divisor}.{gaps}"
+                "The standard deviation is the root of the squared distances from the mean, summed and divided by "
+                f"{self.divisor}.{gaps}"
             ),
             self.grid(
                 [*self.row_names, "mean", "standard deviation"],
@@ -81,7 +82,7 @@ class _Steps:
         value, mean, scale = self.block.to_numpy()[0, 0], self.scaling.mean[0], self.scaling.scale[0]
         if self.scaling.standardize:
             title, working = "Standardise", f"({number(value)} - {number(mean)}) / {number(scale)}"
-            why = "Subtract the mean and divide by the standard deviation, so that no column counts for more because of its units."
+            why = "Subtract the mean and divide by the standard deviation, so that a column's units do not matter."
         else:
             title, working = "Centre", f"{number(value)} - {number(mean)}"
             why = "Subtract the mean. The columns keep their units, so one with larger numbers counts for more."
@@ -111,7 +112,8 @@ class _Steps:
         return [
             "Form the covariance matrix",
             _say(
-                f"C = Z'Z divided by {self.divisor}. Each entry says how two columns move together. {meaning} The diagonal adds up to the total variance, {number(self.model.total * self.model.total)}."
+                f"C = Z'Z divided by {self.divisor}. Each entry says how two columns move together. {meaning} The "
+                f"diagonal adds up to the total variance, {number(self.model.total * self.model.total)}."
             ),
             self.grid(
                 [shortened(name, 24) for name in self.study.names[:shown]],
@@ -128,7 +130,8 @@ class _Steps:
         return [
             "Find the eigenvectors of C",
             _say(
-                "An eigenvector u is a direction that C only stretches: Cu = λu. Its eigenvalue λ is the variance of the rows along u. These are the components; each has length 1, and they are at right angles."
+                "An eigenvector u is a direction that C only stretches: Cu = λu. Its eigenvalue λ is the variance of "
+                "the rows along u. These are the components; each has length 1, and they are at right angles."
             ),
             self.grid([f"u{j + 1} (λ = {number(values[j])})" for j in self.shown], axes),
             _say(f"Check the first. The two sides differ by at most {difference:.1e}, {cause}."),
@@ -140,7 +143,9 @@ class _Steps:
         return [
             "Rank the components, and keep the first few",
             _say(
-                f"A component's share is its eigenvalue over the total variance: {lines[0][1]} / {number(self.model.total * self.model.total)} = {lines[0][2]} for the first. {summary.kept(self.study)}"
+                f"A component's share is its eigenvalue over the total variance: {lines[0][1]} / "
+                f"{number(self.model.total * self.model.total)} = {lines[0][2]} for the first. "
+                f"{summary.kept(self.study)}"
             ),
             table([("", "Eigenvalue", "Share", "Cumulative"), *lines], "<>"),
         ]
@@ -153,7 +158,8 @@ class _Steps:
         return [
             "Project a row",
             _say(
-                f"A score multiplies each value of the prepared row by the component's weight, and adds up. For {self.row_names[0]}:"
+                "A score multiplies each value of the prepared row by the component's weight, and adds up. For "
+                f"{self.row_names[0]}:"
             ),
             _say(f"PC1 = {terms} = {number(self.scores[0])}"),
             table([component_names(len(self.shown)), [number(self.scores[j]) for j in self.shown]], ">"),
@@ -166,7 +172,8 @@ class _Steps:
         return [
             "Rebuild it",
             _say(
-                f"Add up each score times its component, then {undo}. With {counted(self.model.k, 'component')}, what is lost over all rows is the {self.model.left_over:.2%} of the variance that was not kept."
+                f"Add up each score times its component, then {undo}. With {counted(self.model.k, 'component')}, what "
+                f"is lost over all rows is the {self.model.left_over:.2%} of the variance that was not kept."
             ),
             self.grid(["original", "rebuilt", "difference"], [original, rebuilt, original - rebuilt]),
         ]

@@ -63,7 +63,8 @@ def left_out(study: Study) -> list[tuple[str, str]]:
 
 def kept(study: Study) -> str:
     model = study.model
-    return f"{counted(model.k, 'component')} kept, with {model.shares[: model.k].sum():.2%} of the variance ({study.why_this_many})."
+    share = model.shares[: model.k].sum()
+    return f"{counted(model.k, 'component')} kept, with {share:.2%} of the variance ({study.why_this_many})."
 
 
 def suggestions(findings: Findings) -> str:

@@ -102,7 +102,8 @@ class View:
             )
         if by not in self.study.names:
             raise EigenlensError(
-                f"There is no column {by!r} to colour by. Choose from {listed([*self.labels.columns, *self.study.names], 12)}."
+                f"There is no column {by!r} to colour by. Choose from "
+                f"{listed([*self.labels.columns, *self.study.names], 12)}."
             )
         column = self.study.names.index(by)
         return Colouring(by, self.values(slice(column, column + 1))[:, 0], None)
@@ -112,7 +113,8 @@ class View:
         rows_given = table.cells // len(table.columns) if table.in_memory and not table.paths else -1
         if array.shape not in ((self.total,), (rows_given,)):
             raise EigenlensError(
-                f"color has shape {array.shape}. Give a column's name, or one value for each of the {self.total:,} rows."
+                f"color has shape {array.shape}. Give a column's name, or one value for each of the {self.total:,} "
+                "rows."
             )
         array = array[self.index if len(array) == self.total else self.places]
         name = str(getattr(values, "name", None) or "")

@@ -11,35 +11,20 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from ...errors import EigenlensError, NotFiniteError
+from ...errors import NotFiniteError
 from ..contract import DOUBLE, PRODUCT_ERROR, Contract, contract_for
-from ..moments import CONSTANT_WITHIN, Centre, Moments, power_of_two
+from ..moments import Centre, Moments
 from ..threads import spans
-from ..types import Array, Native, largest
+from ..types import Array, Native
+from . import summing
+from .summing import Sums
 
-SHIFT_ROUNDS = 24  # each gains some digits; more than one is needed only if the guess came from rows without weight
 WIDEST_FUSED = 2**14  # columns; past this, a block of d-vectors no longer stays in the cache beside the rows
-
-# Sums of squares below the first figure have lost digits to underflow, as have those of values below the second.
-UNDERFLOW = {np.dtype("float64"): (1e-240, 1e-100), np.dtype("float32"): (1e-24, 1e-10)}
 
 
 def block_size(dtype: np.dtype[Any]) -> int:
     """How many vectors a dense product takes at little more cost than one: a cache line of them."""
     return 64 // int(dtype.itemsize)
-
-
-class Sums(NamedTuple):
-    """Weighted sums of rows less an origin: first powers, and squares (a vector) or cross products (a matrix)."""
-
-    linear: Array
-    quadratic: Array
-    error: float
-    noise: float = 0.0
-
-    @property
-    def squares(self) -> Array:
-        return self.quadratic if self.quadratic.ndim == 1 else self.quadratic.diagonal()
 
 
 class Work(NamedTuple):
@@ -111,7 +96,7 @@ class Block(ABC):
             yield span, self if n <= step else self.rows(span)
 
     def tiles(self, origin: Array, dtype: np.dtype[Any], width: int = 0) -> Iterator[tuple[slice, Any]]:
-        """`values - origin` in row ranges, for `times` and `transposed_times`. Each is valid until the next is taken."""
+        """`values - origin` in row ranges, for `times` and `transposed_times`. Each lasts until the next."""
         for span, piece in self.pieces(width):
             yield span, piece.shifted(origin, dtype)
 
@@ -238,57 +223,13 @@ class Block(ABC):
             self.require_finite()
         return result
 
-    # The summary
+    # The summary, and what `summing` builds it from
 
     def summarize(self, products: bool, dtype: np.dtype[Any], rough: bool = False) -> Moments:
         """Mean and squares, with all cross products if asked, multiplying in `dtype` or, if `rough`, maybe in less."""
-        n, weights = self.shape[0], self.weights
-        count, weight = (n, float(n)) if weights is None else (int(np.count_nonzero(weights)), float(weights.sum()))
-        if not weight:
-            nothing = np.zeros(self.shape[1])
-            return Moments(0, 0.0, Centre(nothing, nothing), nothing, None, None, 0.0, self.contract)
-        with np.errstate(all="ignore"):
-            origin, unit = self._representable(self._guess_origin(), dtype), None
-            sums = self._sums(origin, unit, products, dtype, rough)
-            if self._out_of_range(origin, sums, weight, dtype):
-                origin, dtype = np.where(np.isfinite(origin), origin, 0), DOUBLE.dtype
-                unit = self._units(origin)
-                sums = self._sums(origin, unit, products, dtype, rough)
-                if not np.isfinite(sums.squares).all():
-                    raise EigenlensError("The values are too large to subtract in float64. Divide them by a constant.")
-            for _ in range(SHIFT_ROUNDS):
-                mean = sums.linear / weight
-                excess = sums.linear * mean
-                squares = sums.squares - excess
-                distances = excess / np.maximum(squares, 1e-300)
-                if (farthest := largest(distances)) <= self.far_shift:
-                    break
-                better = self._representable(origin + (mean if unit is None else mean * unit), dtype)
-                better, squares = np.where(distances > self.far_shift, better, origin), np.maximum(squares, 0)
-                if np.array_equal(better, origin):
-                    break
-                origin, unit = better, None if unit is None else self._units(better)
-                sums = self._sums(origin, unit, products, dtype, rough)
-            bounds = self._bounds(origin, sums.squares, squares, weight, unit)
-            scatter = sums.quadratic if products else None
-            for span in spans(len(mean), 64) if products else ():  # in bands, which stay in the cache
-                band = sums.quadratic[span]
-                band -= sums.linear[span, None] * mean
-        growth = 1 + min(farthest, self.far_shift)  # the errors are those of the larger sums, before the mean came out
-        centre, errors = (
-            Centre(origin, mean if unit is None else mean * unit),
-            (sums.error * growth, sums.noise * growth),
-        )
-        return Moments(
-            count, weight, centre, squares, unit, bounds, self.spacing, self.contract, scatter, None, *errors
-        )
+        return summing.summarize(self, products, dtype, rough)
 
-    def _units(self, origin: Array) -> Array:
-        self.require_finite()
-        low, high = self._extremes(np.arange(len(origin)))
-        return power_of_two(np.maximum(np.abs(low - origin), np.abs(high - origin)))
-
-    def _guess_origin(self) -> Array:
+    def guess_origin(self) -> Array:
         """Near the mean, from rows spread over the block; exactly the value of a constant column."""
         sample = np.asarray(self._sample((self.shape[0] // 24) | 1), float)
         return sample[0] + np.add.reduce(sample - sample[0]) / len(sample)
@@ -296,12 +237,7 @@ class Block(ABC):
     def _sample(self, step: int) -> Array:
         return self.values[::step, :]
 
-    def _representable(self, origin: Array, dtype: np.dtype[Any]) -> Array:
-        if self.dtype.kind != "f":
-            return np.rint(origin)
-        return origin if dtype == DOUBLE.dtype else origin.astype(dtype).astype(float)
-
-    def _sums(self, origin: Array, unit: Array | None, products: bool, dtype: np.dtype[Any], rough: bool) -> Sums:
+    def sums(self, origin: Array, unit: Array | None, products: bool, dtype: np.dtype[Any], rough: bool) -> Sums:
         linear = quadratic = None
         for span, tile in self._tiles_to_square(origin, dtype, products):
             rows = self._weighted(span, tile, dtype, 0.5)
@@ -323,28 +259,7 @@ class Block(ABC):
     def _column_squares(self, rows: Native) -> Native:
         return np.einsum("ij,ij->j", rows, rows)
 
-    def _out_of_range(self, origin: Array, sums: Sums, weight: float, dtype: np.dtype[Any]) -> bool:
-        tiny_square, tiny_value = UNDERFLOW[dtype]
-        squares = sums.squares
-        if not (tiny_square < largest(squares) < 1e240 and math.isfinite(sums.linear.dot(sums.linear))):
-            return self.dtype.kind == "f"
-        if squares[squares.argmin()] > tiny_square:
-            return False
-        size = np.abs(origin) + np.abs(sums.linear) / weight
-        return bool(np.any((squares < tiny_square) & ((squares > 0) | ((size > 0) & (size < tiny_value)))))
-
-    def _bounds(self, origin: Array, raw: Array, squares: Array, weight: float, unit: Array | None) -> Array | None:
-        """Extremes where they decide whether a column is constant: one odd value in a million leaves little variance."""
-        deviation = np.sqrt(squares) if unit is None else np.sqrt(squares) * unit
-        flat = deviation <= (CONSTANT_WITHIN * weight**0.5 * self.spacing) * np.abs(origin)
-        if not np.count_nonzero(flat):
-            return None
-        bounds = np.where(flat, origin, [[-np.inf], [np.inf]])
-        if len(unsure := np.flatnonzero(flat & (raw > 0))):
-            bounds[:, unsure] = self._extremes(unsure)
-        return bounds
-
-    def _extremes(self, columns: Array) -> tuple[Array, Array]:
+    def extremes(self, columns: Array) -> tuple[Array, Array]:
         low, high = np.full(len(columns), np.inf), np.full(len(columns), -np.inf)
         for piece, rows in self._host_pieces():
             rows = rows[:, columns] if piece.weights is None else rows[piece.weights > 0][:, columns]

@@ -12,7 +12,8 @@ from ..kernels import calls
 from ..moments import SHIFT_BEYOND, Centre
 from ..threads import spans
 from ..types import Array
-from .base import WIDEST_FUSED, Block, Sums, Work, block_size, ones, spacing_of
+from .base import WIDEST_FUSED, Block, Work, block_size, ones, spacing_of
+from .summing import Sums
 
 INTEGERS_FROM = 96  # columns; below this, rounding to integers takes longer than it saves
 BLAS_FROM = 1200  # columns; above this, BLAS forms cross products as fast as the float kernel
@@ -150,7 +151,7 @@ class DenseBlock(Block):
         wanted = self.compiled and dtype == SINGLE.dtype and self.weights is None and self.shape[1] >= INTEGERS_FROM
         return wanted and calls.integers_are_faster()
 
-    def _sums(self, origin: Array, unit: Array | None, products: bool, dtype: np.dtype[Any], rough: bool) -> Sums:
+    def sums(self, origin: Array, unit: Array | None, products: bool, dtype: np.dtype[Any], rough: bool) -> Sums:
         if products and self.weights is None and unit is None and self.cells < TINY:
             rows = self.shifted(origin, DOUBLE.dtype)
             return Sums(ones(len(rows)).dot(rows), rows.T.dot(rows), PRODUCT_ERROR[DOUBLE.dtype])
@@ -158,7 +159,7 @@ class DenseBlock(Block):
         integers = (rough or exact) and self._uses_integers(dtype)
         blas_is_as_fast = products and d > BLAS_FROM and not integers
         if not self.compiled or self.weights is not None or unit is not None or blas_is_as_fast:
-            return super()._sums(origin, unit, products, dtype, rough)
+            return super().sums(origin, unit, products, dtype, rough)
         if calls.can_read(self.values):
             parts: Iterator[tuple[Array, Array]] = (
                 (self.values[s], origin) for s in spans(self.shape[0], SUMMED_AT_ONCE)

@@ -20,7 +20,8 @@ from ..kernels.loader import kernel
 from ..moments import Centre
 from ..threads import spans
 from ..types import Array
-from .base import Block, Sums, Work, block_size
+from .base import Block, Work, block_size
+from .summing import Sums
 
 SUMMED_AT_ONCE = 2**16  # rows; longer float32 sums lose too much
 COPIED_AT_ONCE = 2**19  # stored entries
@@ -212,10 +213,10 @@ class SparseBlock(Block):
         explained = np.einsum("ij,ij->i", scores, 2 * scores - scores @ (axes @ axes.T))
         return np.column_stack([scores, np.maximum(np.concatenate(lengths) - explained, 0)]).astype(dtype, copy=False)
 
-    def _guess_origin(self) -> Array:
+    def guess_origin(self) -> Array:
         return np.zeros(self.shape[1])
 
-    def _sums(self, origin: Array, unit: Array | None, products: bool, dtype: np.dtype[Any], rough: bool) -> Sums:
+    def sums(self, origin: Array, unit: Array | None, products: bool, dtype: np.dtype[Any], rough: bool) -> Sums:
         n, d = self.shape
         weights = np.ones(n) if self.weights is None else np.ascontiguousarray(self.weights)
         linear, quadratic = np.zeros(d), np.zeros((d, d) if products else d)
@@ -242,7 +243,7 @@ class SparseBlock(Block):
                 quadratic += (tile.T @ tile).toarray()
         return Sums(linear, calls.mirrored(quadratic.T).T if products else quadratic, PRODUCT_ERROR[DOUBLE.dtype])
 
-    def _extremes(self, columns: Array) -> tuple[Array, Array]:
+    def extremes(self, columns: Array) -> tuple[Array, Array]:
         low, high = np.full(len(columns), np.inf), np.full(len(columns), -np.inf)
         for span, tile in self._copies(np.zeros(self.shape[1])):
             tile = tile[:, columns] if self.weights is None else tile[self.weights[span] > 0][:, columns]

@@ -88,7 +88,7 @@ def column_squares(width: int, depth: int) -> Kernel:
 def scatter(width: int, depth: int) -> Kernel:
     """Add the lower triangle of B'B, and B's column sums, where B is x less its origin.
 
-    `depth` rows at a time are copied into `panels` of `width` columns. `out` and the vectors are padded to whole panels.
+    `depth` rows at a time are copied into `panels` of `width` columns. `out` and the vectors are padded to match.
     """
 
     def run(

@@ -6,8 +6,8 @@ from .dense import Kernel, Pointer
 
 
 def conditional() -> Kernel:
-    """For each of `rows`, invert the block of `precision` at its gaps. Replace `pulls` there by that inverse times them,
-    and add the weighted inverse to the lower triangle of `unseen`. `where`, `block` and `work` are scratch space.
+    """For each of `rows`, invert the block of `precision` at its gaps. Multiply `pulls` there by that inverse, and
+    add the weighted inverse to the lower triangle of `unseen`. `where`, `block` and `work` are scratch space.
     """
 
     def run(

@@ -152,7 +152,7 @@ class _Basis:
         self.coupling = self.next.T @ product
 
     def _orthonormal(self, vectors: Array) -> Array:
-        """Orthonormal columns that span `vectors` and are orthogonal to the basis; random ones where `vectors` runs out."""
+        """Orthonormal columns that span `vectors` outside the basis; random ones where `vectors` runs out."""
         rows = self.rows[: self.end]
         for attempt in range(8):
             if attempt:

@@ -84,7 +84,8 @@ def _square_fits(size: int, workers: int) -> bool:
 def _require_krylov(keep: Keep, side: int, size: int, k: int) -> None:
     if keep.needs_all:
         raise TooLargeError(
-            f"Finding all {side:,} components needs about {40 * side * side / 1e9:,.1f} GB of memory, which is more than "
+            f"Finding all {side:,} components needs about {40 * side * side / 1e9:,.1f} GB of memory, which is more "
+            "than "
             "can be had. Ask for a number of them, such as 50."
         )
     memory.require(8 * size * (lanczos.basis_size(k, 16) + 3 * k), f"Finding {k:,} components", "Ask for fewer.")

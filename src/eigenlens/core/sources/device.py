@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
@@ -12,7 +11,7 @@ from ...errors import EigenlensError, InputTypeError
 from ..blocks.base import Block
 from ..blocks.dense import DenseBlock
 from ..blocks.device import DeviceBlock, Home
-from ..threads import spans
+from ..threads import ahead, spans
 from ..types import Native
 from .array import ArraySource
 from .base import Merged, RowFunction, Source
@@ -107,12 +106,7 @@ def on_device(source: Source, name: str) -> Source:
     def read() -> Iterator[Block]:
         rows = max(16, DeviceBlock.tile_cells // source.n_columns)
         pieces = (block.rows(span) for block in source.blocks() for span in spans(block.shape[0], rows))
-        with ThreadPoolExecutor(1) as courier:
-            coming = courier.submit(send, next(pieces))
-            for piece in pieces:
-                arrived, coming = coming.result(), courier.submit(send, piece)
-                yield in_use(arrived)
-            yield in_use(coming.result())
+        return map(in_use, ahead(map(send, pieces)))
 
     def in_use(block: DeviceBlock) -> DeviceBlock:
         if side is not None:  # so that its memory is not reused before the work on it is done

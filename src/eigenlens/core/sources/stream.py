@@ -9,8 +9,10 @@ import weakref
 from collections.abc import Callable, Iterator
 from functools import reduce
 
+from .. import threads
 from ..blocks.base import Block
 from ..contract import DOUBLE, Contract
+from .array import ArraySource
 from .base import Merged, Source
 
 
@@ -23,7 +25,8 @@ class StreamSource(Source):
         self.read, self.n_columns, self.contract = read, n_columns, contract
 
     def reduce(self, function: Callable[[Block], Merged]) -> Merged:
-        return reduce(operator.add, map(function, self.read()))
+        with threads.single_blas():  # idle BLAS threads would spin in the reader's way
+            return reduce(operator.add, (ArraySource(block).reduce(function) for block in self.read()))
 
     def blocks(self) -> Iterator[Block]:
         return self.read()
