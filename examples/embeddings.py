@@ -20,14 +20,14 @@ MODEL = "Xenova/all-MiniLM-L6-v2"
 
 def embed(sentences):
     tokenizer = Tokenizer.from_file(hf_hub_download(MODEL, "tokenizer.json"))
-    tokenizer.enable_padding()
+    tokenizer.padding = None
+    tokenizer = tokenizer.compile()
     session = onnxruntime.InferenceSession(hf_hub_download(MODEL, "onnx/model.onnx"))
-    for start in range(0, len(sentences), 64):
-        encoded = tokenizer.encode_batch(sentences[start : start + 64])
-        ids, mask = np.array([each.ids for each in encoded]), np.array([each.attention_mask for each in encoded])
-        tokens = session.run(None, {"input_ids": ids, "attention_mask": mask, "token_type_ids": np.zeros_like(ids)})[0]
-        pooled = (tokens * mask[:, :, None].astype("f4")).sum(axis=1)
-        yield pooled / np.linalg.norm(pooled, axis=1, keepdims=True)
+    for sentence in sentences:
+        ids = np.array([tokenizer.encode(sentence).ids], np.int64)
+        inputs = {"input_ids": ids, "attention_mask": np.ones_like(ids), "token_type_ids": np.zeros_like(ids)}
+        pooled = session.run(None, inputs)[0].mean(axis=1)
+        yield pooled / np.linalg.norm(pooled)
 
 
 def neighbours(rows, count=10):

@@ -58,7 +58,8 @@ def h5ad(layout):
             for key, names in (("obs", LABELS), ("var", list("abcdef"))):
                 file.create_group(key).attrs["_index"] = "_index"
                 file[key]["_index"] = names
-            file["obs"].attrs["column-order"] = ["type"]
+            file["obs"].attrs["column-order"] = ["type", "depth"]
+            file["obs"]["depth"] = X.sum(axis=1)
             file["obs"].create_group("type").update({"categories": ["B", "T"], "codes": np.arange(3000) % 3 - 1})
 
     return write
@@ -112,6 +113,7 @@ def test_h5ad_larger_than_memory(layout, tmp_path, monkeypatch, streamed):
     result = analyze(tmp_path / "t.h5ad", 2)
     np.testing.assert_allclose(result.eigenvalues, EXPECTED, rtol=1e-10)
     assert result.scores["type"][:3].to_list() == [None, "B", "T"]
+    assert result.supplementary_variables["variable"].to_list() == ["depth"]
 
 
 def test_globs_and_sheets(tmp_path):

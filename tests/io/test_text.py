@@ -136,6 +136,11 @@ def test_gap_markers(marker, row, read, any_length):
     assert row + 2 not in result.scores["line"]
 
 
+def test_a_label_may_look_like_a_gap(read, any_length):
+    labels = read(with_cell("NA").replace("s151,", "NA,")).scores["site"]
+    assert labels[151] == "NA"
+
+
 def test_further_gap_markers(read, any_length):
     assert read(with_cell("-999.0"), gap_markers=[-999]).missing_cells == 1
     assert read(with_cell("n.m."), gap_markers="n.m.").missing_cells == 1
@@ -197,7 +202,7 @@ THOUSANDS = "a;b\n" + "".join(f"{1 + i % 7},{100 + i};{2 + i % 3},{900 - i}\n" f
     (CLEAN.replace(LINES[120], "s120,1,2\n"), "line 122 has 3 fields"),
     (CLEAN + "s200,1", "line 202 has 2 fields.*cut off"),
     (CLEAN.replace("s120,", '"s120,'), "line 122"),
-    ("a,b\n" + "".join(LINES), "header in line 1 has 2 names"),
+    ("a,b,c\n" + "".join(LINES), "header in line 1 has 3 names"),
     (THOUSANDS, r"line 2 holds '1,100'.*--decimal"),
     (gzip.compress(CLEAN.encode())[:-200], "cut off"),
     ('[{"a": 1, "b": 2}]', "not a table"),

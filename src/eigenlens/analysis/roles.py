@@ -35,8 +35,10 @@ REASONS: dict[Kind, str] = {
     "date": "dates or times",
     "flag": "true or false",
     "code": "codes with leading zeros",
+    "annotation": "numbers about the rows",
     "empty": "no values",
 }
+USES: dict[Kind, Use] = {"date": "date", "annotation": "number"}
 FEW_VALUES = 20
 
 
@@ -124,7 +126,7 @@ def settled_profile(table: Table, gap_markers: Sequence[str]) -> Profile:
 def guess(table: Table, profile: Profile, ignoring: Iterable[int] = ()) -> dict[int, tuple[str, Use]]:
     """The columns that are not measurements, each with the reason and what it is good for."""
     found: dict[int, tuple[str, Use]] = {
-        column: (REASONS[kind], "date" if kind == "date" else "group")
+        column: (REASONS[kind], USES.get(kind, "group"))
         for column, kind in enumerate(profile.kinds)
         if kind != "number"
     }

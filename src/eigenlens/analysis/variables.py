@@ -14,7 +14,7 @@ from ..core.types import Array
 from ..errors import UndefinedError
 from .study import Study
 
-WIDEST_ADEQUACY = 5000  # columns
+WIDEST_ADEQUACY = 1500  # columns
 
 
 def loadings(model: Model) -> Array:

@@ -44,9 +44,11 @@ def parse(cells: pl.Series, decimal: str, gap_markers: Sequence[str] = ()) -> Pa
     result, is_text = values.to_numpy(writable=True), np.zeros(len(cells), bool)
     if len(rest := (values.is_null() & (cells != "")).arg_true()):
         others, where = cells.gather(rest), rest.to_numpy()
-        # Plain numbers with the other mark are by far the commonest of the rest, and need no closer look.
-        unusual = ~others.str.contains(r"^-?[0-9]+[.,](?:[0-9]{1,2}|[0-9]{4,})$")
-        result[where[unusual.to_numpy()]] = _formatted(others.filter(unusual), decimal)
+        # Plain numbers with the other mark are by far the commonest of the rest: thousands, or not numbers.
+        plain = others.str.contains(r"^-?[0-9]+[.,][0-9]+$")
+        thousands = others.str.contains(r"^-?[1-9][0-9]{0,2}[.,][0-9]{3}$")
+        result[where[thousands.to_numpy()]] = others.filter(thousands).str.replace("[.,]", "").cast(pl.Float64)
+        result[where[~plain.to_numpy()]] = _formatted(others.filter(~plain), decimal)
         is_text[where] = np.isnan(result[where]) & ~others.str.to_lowercase().is_in(GAP_MARKERS).to_numpy()
     return Parsed(result, is_text)
 

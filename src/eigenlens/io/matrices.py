@@ -43,7 +43,7 @@ class MatrixTable(Table):
             numbers = np.empty((0, d)) if is_sparse(head) else as_block(head).to_numpy()
         empty = (np.count_nonzero(~np.isnan(numbers), axis=0) == 0) & (len(numbers) > 0)
         kinds: list[Kind] = ["empty" if flag else "number" for flag in empty]
-        kinds += ["text"] * self.labels.width
+        kinds += ["annotation" if dtype.is_numeric() else "text" for dtype in self.labels.dtypes]
         return Profile(kinds, np.pad(numbers, ((0, 0), (0, self.labels.width)), constant_values=np.nan))
 
     @contextmanager

@@ -16,7 +16,7 @@ from ..core.blocks.base import Block
 from ..core.types import Array
 from ..errors import EigenlensError
 
-Kind = Literal["number", "text", "date", "flag", "code", "empty"]
+Kind = Literal["number", "text", "date", "flag", "code", "annotation", "empty"]
 MOST_COLUMNS = 5_000_000
 BATCH_CELLS = 2**21
 

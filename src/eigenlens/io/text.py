@@ -50,7 +50,8 @@ class TextTable(GridTable):
         self.name, self.text = name, Text(path, name, options.encoding)
         head, done, complete = b"", 0.0, True
         for chunk, share in self.text.chunks(HEAD_BYTES):
-            if head.count(b"\n") >= HEAD_LINES + (options.skip or 0) + head.count(b"\n#") or len(head) > LONGEST_LINE:
+            lines = head.count(b"\n") - head.count(b"\n#") - (options.skip or 0)
+            if lines >= (HEAD_LINES if len(head) < CHUNK_BYTES else HEAD_LINES // 4) or len(head) > 4 * LONGEST_LINE:
                 complete = False
                 break
             head, done = head + chunk, share
@@ -136,15 +137,18 @@ class TextTable(GridTable):
             return None  # Polars would take a point for a decimal mark too
         numeric = {self.layout.used[column] for column in numbers}
         schema = {str(field): pl.Float64 if field in numeric else pl.String for field in range(width)}
+        read = partial(
+            pl.read_csv, piece.text, has_header=False, schema=schema, separator=self.separator, decimal_comma=commas,
+            quote_char='"' if b'"' in piece.text else None,
+        )  # fmt: skip
         try:
-            # Looking for gap markers takes a tenth longer, and would also blank a label such as "NA".
-            return pl.read_csv(
-                piece.text, has_header=False, schema=schema, separator=self.separator, decimal_comma=commas,
-                quote_char='"' if b'"' in piece.text else None,
-                null_values=COMMON_GAPS if self._has_gap_markers and not labels else None,
-            )  # fmt: skip
+            frame = read(null_values=COMMON_GAPS if self._has_gap_markers else None)  # looking takes a tenth longer
+            fields = sorted(self.layout.used[column] for column in labels)
+            if self._has_gap_markers and any(frame[:, field].null_count() for field in fields):
+                frame = frame.with_columns(read(columns=fields).get_columns())  # a label such as "NA" is no gap
+            return frame
         except pl.exceptions.PolarsError:
-            if self._has_gap_markers or labels:
+            if self._has_gap_markers:
                 return None
             self._has_gap_markers = True
             return self._parsed(piece, numbers, labels)
