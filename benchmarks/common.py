@@ -52,10 +52,10 @@ def sparse(n, d, density, dtype="f4", topics=40, seed=0):
 
 def race(contenders, rounds=3):
     """Each one's best time and its result. Rounds are interleaved; one that is far behind runs only once."""
-    times, results = {}, {}
+    times, results, first = {}, {}, next(iter(contenders))  # ours, whose first call may compile
     for round_ in range(rounds + 1):
         for name, run in contenders.items():
-            if round_ and times[name] > 1 and times[name] > 3 * min(times.values()):
+            if round_ and name != first and times[name] > 1 and times[name] > 3 * min(times.values()):
                 continue
             calls = max(1, min(2000, int(0.05 / times[name]))) if round_ else 1
             time.sleep(0.08)  # idle BLAS threads spin for a while

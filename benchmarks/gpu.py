@@ -55,7 +55,7 @@ def contenders(torch, X, k):
         "svd": svd,
         "pca_lowrank": lowrank,
     }
-    return found | ({"cov + eigh": covariance} if X.shape[1] <= 30_000 else {})
+    return found | ({"cov + eigh": covariance} if X.shape[1] <= len(X) else {})
 
 
 def main(device, scale):
