@@ -10,10 +10,10 @@ from eigenlens import analyze
 IMAGES = Path(__file__).with_name("images")
 rng = np.random.default_rng(0)
 
-figure, (left, right) = plt.subplots(1, 2, figsize=(12.5, 5), width_ratios=(3, 2), layout="constrained")
+figure, (left, right) = plt.subplots(1, 2, figsize=(14.5, 5.4), width_ratios=(4, 3), layout="constrained")
 wine = analyze("example:wine", 3)
-wine.plot.biplot(ax=left)
 wine.plot.scree(ax=right)
+wine.plot.biplot(ax=left)
 figure.savefig(IMAGES / "biplot.png", dpi=110)
 
 analyze("example:usarrests", columns=["Murder", "Assault"]).plot.cloud().figure.savefig(IMAGES / "cloud.png", dpi=90)

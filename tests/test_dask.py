@@ -60,6 +60,12 @@ def test_frames_weights_gaps_and_unknown_lengths():
         PCA().fit(dd.from_pandas(FRAME.assign(v3=FRAME["v3"].mask(FRAME.index == 500)), npartitions=5))
 
 
+def test_tasks_may_themselves_use_eigenlens(as_if_large):
+    first = PCA(4).fit(X)
+    scores = da.from_array(X, (300, 10)).map_blocks(first.transform, chunks=(300, 4), meta=np.empty((0, 4)))
+    np.testing.assert_allclose(PCA(2).fit(scores).explained_variance_, first.explained_variance_[:2])
+
+
 @pytest.fixture(scope="module")
 def client():
     options = {"n_workers": 2, "threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}

@@ -24,6 +24,7 @@ class _State:
         self.lock = threading.RLock()
         self.local = _Local()
         self.pool: Any = None
+        self.delegated = 0  # jobs that hold the lock while they wait for someone else's threads
 
 
 _state = _State()
@@ -47,6 +48,8 @@ def count() -> int:
     """How many threads a job may use: the limit on BLAS, which threadpoolctl, joblib and OMP_NUM_THREADS all set."""
     if _state.local.workers:
         return _state.local.workers
+    if _state.delegated:
+        return 1
     with _state.lock:  # never mistake another job's temporary limit for the user's
         limits = [library.num_threads for library in _blas().lib_controllers]
     asked = os.environ.get("OMP_NUM_THREADS", "")
@@ -79,6 +82,18 @@ def single_blas() -> Iterator[None]:
             yield
         finally:
             _state.local.workers = 0
+
+
+@contextmanager
+def delegated() -> Iterator[None]:
+    """Wait for work on other threads, which may itself call us. Those calls use one thread, and so need no turn."""
+    with single_blas():
+        step = int(count() > 1)  # then this thread holds the lock
+        _state.delegated += step
+        try:
+            yield
+        finally:
+            _state.delegated -= step
 
 
 def run(function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:

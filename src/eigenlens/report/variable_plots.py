@@ -53,7 +53,7 @@ class VariablePlots:
         (line,) = ax.plot(
             numbers, np.cumsum(shares), color=ORANGE, marker="o", markersize=4 if len(shares) <= SCREE_BARS else 0
         )
-        for number, share in zip(numbers, shares, strict=True) if len(shares) <= 13 else ():
+        for number, share in zip(numbers, shares, strict=True) if len(shares) <= 10 else ():
             ax.annotate(
                 f"{share:.0%}" if share >= 0.0095 else "<1%",
                 (number, share),

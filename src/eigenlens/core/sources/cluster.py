@@ -40,7 +40,7 @@ class ClusterSource(Source):
         return [dask.delayed(work)(job, part, start) for part, start in zip(self.parts, starts, strict=False)]
 
     def _compute(self, task: Any) -> Any:
-        with threads.single_blas():  # Dask's local threads already use every core
+        with threads.delegated():  # Dask's local threads already use every core
             return task.compute(scheduler=self.client)
 
     def reduce(self, function: Callable[[Block], Merged]) -> Merged:
