@@ -14,6 +14,7 @@ from ..keep import Keep
 from ..sources.array import ArraySource
 from ..sources.base import Source
 from . import krylov, lanczos, symmetric
+from .linalg import SMALL_MATRIX
 
 Route = Literal["covariance", "gram", "krylov"]
 GUESSED_COUNT = 100  # components, when a rule will decide
@@ -53,7 +54,8 @@ def choose(source: Source, keep: Keep, may_square_columns: bool = True) -> Plan:
     best = min(direct, key=direct.__getitem__)
     memory.require(24 * d * min(n, d, k if known else n), f"Keeping every component of {n:,} x {d:,}", "Ask for fewer.")
     block, costs = work.vectors, dict(direct)
-    if not keep.needs_all and lanczos.basis_size(k, block) + 2 * block < min(n, d):
+    # A small matrix is solved directly, to full precision, for little more than iterating would cost.
+    if not keep.needs_all and max(SMALL_MATRIX, lanczos.basis_size(k, block) + 2 * block) < min(n, d):
         step = work.product + symmetric.step_cost(size, k, block, contract)
         budget, passes = direct[best] / step, 1 + symmetric.lanczos_passes(k, block, contract)
         if (
