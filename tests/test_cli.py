@@ -124,7 +124,8 @@ def test_a_full_disk_leaves_nothing(name, long_file, tmp_path):
     def limit():
         resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, 100_000))
 
-    words = [*COMMAND, "fit", long_file, "--model", "m.npz", "--scores", name]
+    # Under the limit, Python itself would leave cut-off bytecode files behind; -B writes none.
+    words = [sys.executable, "-B", *COMMAND[1:], "fit", long_file, "--model", "m.npz", "--scores", name]
     done = subprocess.run(words, cwd=tmp_path, preexec_fn=limit, capture_output=True, text=True)
     assert (done.returncode, os.listdir(tmp_path)) == (2, [])
     assert f"{name}: it could not be written" in done.stderr
