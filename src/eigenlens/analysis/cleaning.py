@@ -75,8 +75,8 @@ class Cleaner:
             )
             if left_out.any():
                 kept = np.flatnonzero(~left_out)
-                block, places, weights = block.taken(kept), places[kept], None if weights is None else weights[kept]
-                labels = labels[kept] if labels.width else labels
+                block, labels, places = Batch(block, labels, places).taken(kept)
+                weights = None if weights is None else weights[kept]
         if weights is not None and len(bad := np.flatnonzero(~(np.isfinite(weights) & (weights >= 0)))):
             assert self.roles.weights is not None
             found = "missing" if np.isnan(weights[bad[0]]) else f"{weights[bad[0]]:g}"

@@ -14,6 +14,8 @@ READABLE = frozenset(map(np.dtype, ["float64", "float32", "uint8", "int8"]))
 INTEGER_DEPTH = 256  # rows that share a scale
 GROUP = 16  # rows that `normal_product` holds in the cache
 SUMMED_AT_ONCE = 4096  # rows; longer float32 sums lose too much
+# A column of this norm, plus one unit of rounding per row, fits int16 and keeps every product within int32.
+INTEGER_NORM = 32_700.0
 DITHER_VALUES = 2048
 _ABOVE = ~np.tri(128, dtype=bool)
 
@@ -104,7 +106,9 @@ class Scatter:
         """
         squares = self.products.diagonal()[: self.d]
         varying = squares > 0
-        return 0.71 * float(np.max(np.sqrt(self.fourth[: self.d][varying]) / squares[varying], initial=0)) / 32_700
+        return (
+            0.71 * float(np.max(np.sqrt(self.fourth[: self.d][varying]) / squares[varying], initial=0)) / INTEGER_NORM
+        )
 
 
 def multiply(a: Array, b: Array) -> Array:

@@ -10,14 +10,12 @@ from typing import Any
 
 from numba import njit
 
+from .calls import INTEGER_NORM
 from .strips import load, multiply_add, prefetch, round_pairs, store, widen, zeros
 
 Kernel = Callable[..., None]
 Pointer = Any
 inline: Callable[[Any], Any] = njit(error_model="numpy", forceinline=True)
-
-# A column of this norm, plus one unit of rounding per row, fits int16 and keeps every product within int32.
-INTEGER_NORM = 32_700.0
 
 
 @inline
