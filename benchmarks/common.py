@@ -50,6 +50,15 @@ def sparse(n, d, density, dtype="f4", topics=40, seed=0):
     return sp.csr_array((np.log1p(X.data), X.indices.copy(), X.indptr), X.shape)
 
 
+def settle():
+    """Wait for this process to fall idle. BLAS's threads spin for a tenth of a second, in the next contender's way."""
+    for _ in range(100):
+        used = time.process_time()
+        time.sleep(0.01)
+        if time.process_time() - used < 0.002:
+            return
+
+
 def race(contenders, rounds=3):
     """Each one's best time and its result. Rounds are interleaved; one that is far behind runs only once."""
     times, results, first = {}, {}, next(iter(contenders))  # ours, whose first call may compile
@@ -58,7 +67,7 @@ def race(contenders, rounds=3):
             if round_ and name != first and times[name] > 1 and times[name] > 3 * min(times.values()):
                 continue
             calls = max(1, min(2000, int(0.05 / times[name]))) if round_ else 1
-            time.sleep(0.08)  # idle BLAS threads spin for a while
+            settle()
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore")
                 start = time.perf_counter()

@@ -9,7 +9,8 @@ from sklearn import decomposition
 
 from eigenlens import PCA, ConvergenceError
 from eigenlens.core import keep
-from eigenlens.core.fit import Settings, fit
+from eigenlens.core.fit import fit
+from eigenlens.core.settings import Settings
 from eigenlens.core.solvers.plan import Plan
 from eigenlens.data.inputs import as_rows
 

@@ -12,7 +12,8 @@ from reference import assert_contract, cloud
 from eigenlens import PCA, EigenlensError, TooLargeError, analyze, load
 from eigenlens.core import keep
 from eigenlens.core.blocks.device import DeviceBlock, Home
-from eigenlens.core.fit import Settings, fit
+from eigenlens.core.fit import fit
+from eigenlens.core.settings import Settings
 from eigenlens.core.solvers.plan import Plan
 from eigenlens.data import inputs
 

@@ -17,9 +17,10 @@ from sklearn.exceptions import NotFittedError
 
 from .core import keep
 from .core.driver import fit_source
-from .core.fit import Settings, fit_summary
+from .core.fit import fit_summary
 from .core.model import Model
 from .core.moments import Centre
+from .core.settings import Settings
 from .core.types import Array, Native
 from .data.inputs import Rows, as_rows
 from .data.projection import Projection
@@ -299,7 +300,9 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # 
                 raise EigenlensError(f"{name}={getattr(self, name)!r} must be one of {listed(choices)}.")
         if not (isinstance(self.ddof, _NUMBERS) and 0 <= self.ddof < math.inf):
             raise EigenlensError(f"ddof={self.ddof!r} must be a number from 0, usually 0 or 1.")
-        return Settings(keep.rule(self.n_components), bool(self.center), bool(self.standardize), self.ddof)
+        return Settings(
+            keep.rule(self.n_components), bool(self.center), bool(self.standardize), self.ddof, has_scipy=True
+        )
 
     def _fit(self, rows: Rows) -> None:
         settings, names = self._settings(), None if rows.names is None else tuple(rows.names)

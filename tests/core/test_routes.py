@@ -7,7 +7,8 @@ from reference import assert_contract, assert_fits, cloud, counts
 
 from eigenlens import PCA, ConvergenceError, TooLargeError
 from eigenlens.core import keep, memory
-from eigenlens.core.fit import Settings, fit
+from eigenlens.core.fit import fit
+from eigenlens.core.settings import Settings
 from eigenlens.core.solvers import plan
 from eigenlens.data.inputs import as_rows
 

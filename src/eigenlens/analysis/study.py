@@ -12,10 +12,10 @@ import numpy as np
 from ..core import gaps, keep
 from ..core.contract import DOUBLE
 from ..core.driver import fit_source
-from ..core.fit import Settings
 from ..core.keep import Keep, Shape
 from ..core.model import Model
 from ..core.moments import Moments
+from ..core.settings import Settings
 from ..core.sources.array import ArraySource
 from ..core.sources.base import Source
 from ..core.types import Array

@@ -13,8 +13,9 @@ import numpy as np
 
 from ..errors import UndefinedError
 from .contract import DOUBLE
-from .fit import Settings, fit
+from .fit import fit
 from .keep import Keep
+from .settings import Settings
 from .sources.base import Source, row_uniforms
 from .types import Array
 

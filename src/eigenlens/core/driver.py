@@ -7,9 +7,10 @@ from typing import NamedTuple
 
 from ..errors import NotFiniteError
 from . import crossval, gaps, keep
-from .fit import Settings, fit
+from .fit import fit
 from .model import Model
 from .moments import Moments
+from .settings import Settings
 from .sources.base import Source
 
 

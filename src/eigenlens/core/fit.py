@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,33 +11,18 @@ import numpy as np
 from ..errors import ConvergenceError, EigenlensError
 from . import threads
 from .contract import DOUBLE
-from .keep import Keep
 from .model import Model
 from .moments import Moments
 from .scaling import Problem
+from .settings import Settings
 from .solvers import covariance, gram, krylov, plan
 from .solvers.lanczos import OverBudget
-from .solvers.linalg import SMALL_MATRIX, Count, Eigenpairs
+from .solvers.linalg import LARGE_MATRIX, Eigenpairs
 from .sources.array import ArraySource
 from .sources.base import Source
 from .types import Array
 
 SMALL_JOB = 40_000  # cells; BLAS does not use threads for these, and float32 would save nothing
-
-
-@dataclass(frozen=True)
-class Settings:
-    keep: Keep
-    center: bool = True
-    standardize: bool = False
-    ddof: float = 1
-
-    def problem(self, moments: Moments) -> Problem:
-        return Problem.of(moments, self.center, self.standardize, self.ddof)
-
-    @property
-    def expected(self) -> int | None:
-        return None if self.keep.needs_all else self.keep.expected
 
 
 class Fit(NamedTuple):
@@ -49,7 +34,9 @@ def fit(source: Source, settings: Settings, chosen: plan.Plan | None = None, nor
     """`norms` are those of the centred columns as observed, with gaps. What filling lost of them counts as noise."""
     small = isinstance(source, ArraySource) and source.n_rows * source.n_columns < SMALL_JOB
     with nullcontext() if small else _thread_policy(source), source.working():
-        chosen = chosen or plan.choose(source, settings.keep, may_square_columns=norms is None)
+        chosen = chosen or plan.choose(source, settings, may_square_columns=norms is None)
+        if chosen.guess is not None:
+            settings = replace(settings, keep=settings.keep._replace(expected=chosen.guess))
         dtype = DOUBLE.dtype if small else source.contract.dtype
         if chosen.route == "covariance":
             return _by_covariance(
@@ -61,13 +48,13 @@ def fit(source: Source, settings: Settings, chosen: plan.Plan | None = None, nor
             moments = replace(moments, squares=moments.squares + unseen)
         problem, route = settings.problem(moments), str(chosen.route)
         lift = 0.0 if norms is None else float(unseen @ (problem.factors * moments.units) ** 2) / problem.shape.rank
-        count = _counter(problem, settings.keep, lift)
+        goal = settings.goal(problem, lift)
         if isinstance(source, ArraySource) and route == "gram":
-            pairs, unsquared = gram.solve(source, problem, count, settings.expected)
+            pairs, unsquared = gram.solve(source, problem, goal)
             route = "gram+qr" if unsquared else route
         else:
             try:
-                pairs = krylov.solve(source, problem, count, chosen.budget)
+                pairs = krylov.solve(source, problem, goal.count, chosen.budget)
             except OverBudget:
                 if chosen.fallback:
                     return fit(
@@ -84,7 +71,7 @@ def fit(source: Source, settings: Settings, chosen: plan.Plan | None = None, nor
 
 def _thread_policy(source: Source) -> AbstractContextManager[None]:
     """A small eigenproblem gains nothing from BLAS's threads, which would then spin in the way of ours."""
-    is_small = isinstance(source, ArraySource) and source.workers > 1 and min(source.block.shape) < SMALL_MATRIX
+    is_small = isinstance(source, ArraySource) and source.workers > 1 and min(source.block.shape) < LARGE_MATRIX
     return threads.single_blas() if is_small else threads.exclusive()
 
 
@@ -136,18 +123,12 @@ def _by_covariance(source: Source, settings: Settings, reason: str, dtype: np.dt
 
 def _from_products(moments: Moments, settings: Settings, reason: str) -> Model | None:
     problem = settings.problem(moments)
-    count = _counter(problem, settings.keep)
-    if moments.scatter is not None and (pairs := covariance.solve(problem, count, settings.expected)):
+    goal = settings.goal(problem)
+    if moments.scatter is not None and (pairs := covariance.solve(problem, goal)):
         return _model(problem, pairs, settings, "covariance", reason)
     if covariance.is_exact(moments):
-        return _model(problem, covariance.solve_unsquared(problem, count), settings, "qr", reason)
+        return _model(problem, covariance.solve_unsquared(problem, goal.count), settings, "qr", reason)
     return None
-
-
-def _counter(problem: Problem, keep: Keep, lift: float = 0.0) -> Count:
-    """How many components a solver must find: those past the rank need no finding."""
-    shape = problem.shape
-    return lambda shares: min(keep.decide(shares + lift if lift else shares, shape), shape.rank)
 
 
 def _model(problem: Problem, pairs: Eigenpairs, settings: Settings, route: str, reason: str) -> Model:
@@ -160,11 +141,11 @@ def _model(problem: Problem, pairs: Eigenpairs, settings: Settings, route: str, 
     if k > len(shares):  # the solver ran out of variance
         shares = np.pad(shares, (0, max(k, problem.shape.rank) - len(shares)))
         k = settings.keep.decide(shares, shape)
-    components = np.array(
-        _completed(pairs.vectors[:, : min(k, np.count_nonzero(shares))], k, problem.scaling.active).T,
-        contract.dtype,
-        order="C",
-    )
+    found = pairs.vectors[:, : min(k, np.count_nonzero(shares))]
+    components = np.empty((k, len(found)), contract.dtype)
+    components[: found.shape[1]] = found.T
+    if found.shape[1] < k:
+        components[found.shape[1] :] = _completion(found, k - found.shape[1], problem.scaling.active).T
     _fix_signs(components, 10 * contract.rounding)
     return Model(
         problem.scaling,
@@ -180,30 +161,22 @@ def _model(problem: Problem, pairs: Eigenpairs, settings: Settings, route: str, 
     )
 
 
-def _completed(vectors: Array, k: int, active: Array) -> Array:
-    """Add orthonormal directions without variance up to `k`: among the active columns first, then the constant ones."""
-    d, found = vectors.shape
-    if found == k:
-        return vectors
-    among_active = min(k, int(np.count_nonzero(active))) - found
-    extra = np.zeros((d, k - found))
+def _completion(vectors: Array, count: int, active: Array) -> Array:
+    """More orthonormal directions, without variance: among the active columns first, then the constant ones."""
+    among_active = min(count, int(np.count_nonzero(active)) - vectors.shape[1])
+    extra = np.zeros((len(active), count))
     if among_active:
-        inside, fresh = (
-            vectors[active],
-            np.random.default_rng(0).standard_normal((np.count_nonzero(active), among_active)),
-        )
+        fresh = extra[:, :among_active]
+        fresh[active] = np.random.default_rng(0).standard_normal((np.count_nonzero(active), among_active))
         for _ in range(2):
-            fresh = np.linalg.qr(fresh - inside @ (inside.T @ fresh))[0]
-        extra[active, :among_active] = fresh
-    extra[np.flatnonzero(~active)[: k - found - among_active], np.arange(among_active, k - found)] = 1
-    return np.hstack([vectors, extra])
+            fresh[active] = np.linalg.qr((fresh - vectors @ (vectors.T @ fresh))[active])[0]
+    extra[np.flatnonzero(~active)[: count - among_active], np.arange(among_active, count)] = 1
+    return extra
 
 
 def _fix_signs(components: Array, rounding: float) -> None:
     """Make each row's entry of largest magnitude positive; among entries tied within rounding, the first."""
     sizes = np.abs(components)
     leaders = (sizes >= (1 - rounding) * np.maximum.reduce(sizes, axis=1, keepdims=True)).argmax(axis=1)
-    if np.count_nonzero(negative := components[np.arange(len(components)), leaders] < 0):
-        np.subtract(
-            0.0, components, out=components, where=negative[:, None]
-        )  # unlike negation, leaves no negative zeros
+    components *= np.sign(components[np.arange(len(components)), leaders, None])
+    components += 0.0  # leaves no negative zeros

@@ -18,9 +18,10 @@ from .blocks.base import Block
 from .blocks.dense import DenseBlock
 from .contract import DOUBLE
 from .filling import WIDEST_SQUARE, GapModel
-from .fit import Fit, Settings, fit, fit_summary
+from .fit import Fit, fit, fit_summary
 from .keep import fixed
 from .moments import Moments
+from .settings import Settings
 from .solvers import covariance
 from .solvers.linalg import eigenpairs, square_root
 from .sources.array import ArraySource

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import numbers
+import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -67,6 +68,7 @@ class Keep(NamedTuple):
     decide: Callable[[Array, Shape], int]
     expected: int | None = None  # for the planner
     needs_all: bool = False
+    fraction: float | None = None  # of the variance, if that is the rule
 
 
 def fixed(k: int) -> Keep:
@@ -160,7 +162,7 @@ NAMED = {
     "gavish-donoho": Keep(gavish_donoho, needs_all=True),
     "cv": CROSS_VALIDATED,
 }
-EVERYTHING = Keep(_everything, needs_all=True)
+EVERYTHING = Keep(_everything, expected=sys.maxsize, needs_all=True)
 
 
 def rule(wanted: object) -> Keep:
@@ -174,7 +176,7 @@ def rule(wanted: object) -> Keep:
     if (type(wanted) is int or isinstance(wanted, np.integer)) and wanted >= 0:
         return fixed(int(wanted))
     if isinstance(wanted, float | np.floating) and 0 < wanted <= 1:
-        return Keep(partial(reaching, float(wanted)))
+        return Keep(partial(reaching, float(wanted)), fraction=float(wanted))
     error = EigenlensError if isinstance(wanted, str | numbers.Real) else InputTypeError
     raise error(
         f"n_components={wanted!r} is not a whole number from 0, a fraction of the variance in (0, 1], "

@@ -61,7 +61,7 @@ def numeric_array(array: Array) -> Array:
 
 
 def text_names(names: list[Any]) -> list[str] | None:
-    texts = [isinstance(name, str) for name in names]
+    texts = [issubclass(kind, str) for kind in set(map(type, names))]
     if any(texts) and not all(texts):
         raise InputTypeError(
             "Some column names are text and some are not. Convert them: X.columns = X.columns.astype(str)."

@@ -45,7 +45,7 @@ def numeric_block(frame: Any, positions: Sequence[int] | None = None) -> DenseBl
         frame = _as_polars(frame, library)
         frame = frame if positions is None else frame[:, list(positions)]
         dtypes = frame.dtypes
-        alike = bool(dtypes) and dtypes[0].is_float() and dtypes.count(dtypes[0]) == len(dtypes)
+        alike = len(set(map(type, dtypes))) == 1 and dtypes[0].is_float()  # comparing the dtypes is much slower
         if alike and _is_quicker_copied(*frame.shape):
             return DenseBlock(frame.to_numpy())
         arrays = [polars_numbers(column) for column in frame.get_columns()]

@@ -52,9 +52,11 @@ def as_rows(
     """
     names, positions = None, None
     if frames.library_of(data) or (is_dask(data) and hasattr(data, "columns") and data.ndim == 2):
-        names = text_names(frames.column_names(data))
-        if names is not None and expected is not None and names != list(expected):
-            positions, names = match_columns(names, expected), list(expected)
+        names = frames.column_names(data)
+        if expected is None or names != list(expected):
+            names = text_names(names)
+            if names is not None and expected is not None:
+                positions, names = match_columns(names, expected), list(expected)
     if is_dask(data):
         from .lazy import dask_source
 

@@ -12,7 +12,8 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from ...errors import NotFiniteError
-from ..contract import DOUBLE, PRODUCT_ERROR, Contract, contract_for
+from .. import narrow
+from ..contract import DOUBLE, PRODUCT_ERROR, SINGLE, Contract, contract_for
 from ..moments import Centre, Moments
 from ..threads import spans
 from ..types import Array, Native
@@ -40,6 +41,7 @@ class Block(ABC):
     """Rows of numbers, with optional weights. Never changes `values`, and copies no more than a tile of it."""
 
     on_host = True
+    is_dense = True
     takes_gaps = True
     compiled_from = math.inf  # stored numbers in a job; below this, loading a kernel takes longer than it saves
     threaded_from = 150_000  # stored numbers for each thread; less work than this is done before a thread wakes
@@ -64,6 +66,11 @@ class Block(ABC):
     def cells(self) -> int:
         """How many numbers are stored."""
         return self.shape[0] * self.shape[1]
+
+    @property
+    def tile_columns(self) -> int:
+        """How many whole columns make a tile."""
+        return max(2048, self.tile_cells // self.shape[0])
 
     @abstractmethod
     def work(self, dtype: np.dtype[Any]) -> Work: ...
@@ -120,6 +127,10 @@ class Block(ABC):
     def joined(self, parts: list[Native], axis: int = 0) -> Native:
         return parts[0] if len(parts) == 1 else np.concatenate(parts, axis=axis)
 
+    def add_row(self, rows: Native, row: Native) -> Native:
+        """`rows + row`, in place where the library can."""
+        return narrow.with_row(np.add, rows, row, rows)
+
     def row_squares(self, array: Native) -> Native:
         return np.einsum("ij,ij->i", array, array)[:, None]
 
@@ -131,11 +142,9 @@ class Block(ABC):
     def _score_tiles(self, centre: Centre, vectors: Array, dtype: np.dtype[Any]) -> Iterator[tuple[slice, Any, Native]]:
         """Each tile, and its centred rows times `vectors` (with the spare columns of `operand`)."""
         centre = centre.for_dtype(dtype)
-        operand, shift = self.operand(vectors, dtype), self.operand((centre.offset @ vectors)[None], dtype)
+        operand, shift = self.operand(vectors, dtype), self.operand(-(centre.offset @ vectors)[None], dtype)
         for span, tile in self.tiles(centre.origin, dtype, vectors.shape[1]):
-            scores = self.times(tile, operand)
-            scores -= shift
-            yield span, tile, scores
+            yield span, tile, self.add_row(self.times(tile, operand), shift)
 
     def _weighted(self, span: slice, rows: Native, dtype: np.dtype[Any], power: float = 1.0) -> Native:
         return rows if self.weights is None else rows * self.native(self.weights[span, None] ** power, dtype)
@@ -148,20 +157,14 @@ class Block(ABC):
         parts, is_finite = [], True
         with np.errstate(invalid="ignore", over="ignore"):
             for span, tile in self.tiles(origin, dtype, k):
-                part = self._times_into(tile, operand, k, None if out is None else out[span])
-                part += addend
-                parts.append(part)
-                is_finite = is_finite and self.is_finite(part if k <= self.shape[1] else part[:, :1])
+                parts.append(part := self._affine_tile(tile, operand, addend, None if out is None else out[span]))
+                is_finite = is_finite and self.is_finite(part if k <= 16 else part[:, :1])  # one bad cell spoils a row
         if not is_finite:
             self.require_finite()
         return self.joined(parts) if out is None else out
 
-    def _times_into(self, tile: Any, operand: Native, k: int, out: Array | None) -> Native:
-        product = self.times(tile, operand)[:, :k]
-        if out is None:
-            return product
-        out[:] = product
-        return out
+    def _affine_tile(self, tile: Any, operand: Native, shift: Native, out: Array | None) -> Native:
+        return placed(self.add_row(self.times(tile, operand)[:, : shift.shape[0]], shift), out)
 
     def project(self, centre: Centre, vectors: Array, dtype: np.dtype[Any], out: Array | None = None) -> Native:
         """`(values - mean) @ vectors`."""
@@ -170,27 +173,27 @@ class Block(ABC):
 
     def back_project(self, centre: Centre, vectors: Array, dtype: np.dtype[Any]) -> Array:
         """`(values - mean).T @ vectors`."""
-        centre, total = centre.for_dtype(dtype), np.zeros((self.shape[1], vectors.shape[1]))
-        for span, tile in self.tiles(centre.origin, dtype, vectors.shape[1]):
-            total += self.host(self.transposed_times(tile, self.operand(vectors[span], dtype)))[:, : total.shape[1]]
-        total -= np.outer(centre.offset, vectors.sum(axis=0))
-        return total
+        centre, k, total = centre.for_dtype(dtype), vectors.shape[1], None
+        for span, tile in self.tiles(centre.origin, dtype, k):
+            total = _added(total, self.host(self.transposed_times(tile, self.operand(vectors[span], dtype)))[:, :k])
+        assert total is not None
+        return _less_outer(total, centre.offset, ones(len(vectors)) @ vectors)
 
     def normal_product(self, centre: Centre, vectors: Array, dtype: np.dtype[Any]) -> Array:
         """The weighted, centred cross products times `vectors`, reading the rows once."""
         centre = centre.for_dtype(dtype)
         total, sums = self._normal_sums(centre, vectors, dtype)
-        total -= centre.offset[:, None] * sums
-        return total
+        return _less_outer(total, centre.offset, sums)
 
     def _normal_sums(self, centre: Centre, vectors: Array, dtype: np.dtype[Any]) -> tuple[Array, Array]:
         """The rows less the origin, transposed, times the weighted scores; and the sums of those scores."""
         k = vectors.shape[1]
-        total, sums = np.zeros(vectors.shape), np.zeros(k)
+        total, sums = None, np.zeros(k)
         for span, tile, scores in self._score_tiles(centre, vectors, dtype):
             scores = self._weighted(span, scores, dtype)
-            total += self.host(self.transposed_times(tile, scores))[:, :k]
+            total = _added(total, self.host(self.transposed_times(tile, scores))[:, :k])
             sums += self.host(self.native(ones(scores.shape[0]), dtype) @ scores)[:k]
+        assert total is not None
         return total, sums
 
     def score_products(self, centre: Centre, vectors: Array) -> Array:
@@ -208,6 +211,15 @@ class Block(ABC):
         rows -= self.native(centre.for_dtype(dtype).offset, dtype)
         rows *= self.native(factors, dtype)
         return rows
+
+    def row_product_columns(self, dtype: np.dtype[Any]) -> int:
+        """How many columns `row_products` should be given at once. Longer float32 sums lose too much."""
+        return 2048 if dtype == SINGLE.dtype and self.on_host else self.tile_columns
+
+    def row_products(self, centre: Centre, factors: Array, dtype: np.dtype[Any]) -> Array:
+        """The n x n products between the weighted, `prepared` rows."""
+        rows = self._weighted(slice(None), self.prepared(centre, factors, dtype), dtype, 0.5)
+        return self.host(self.cross_products(rows.T))
 
     def scores_and_residuals(self, centre: Centre, factors: Array, components: Array, dtype: np.dtype[Any]) -> Native:
         """The scores of each prepared row and, in a last column, its squared distance from the components' span."""
@@ -301,8 +313,22 @@ class Block(ABC):
         return part
 
 
+def placed(result: Native, out: Array | None) -> Native:
+    """`result`, in `out` if there is one."""
+    if out is None or out is result:
+        return result
+    out[:] = result
+    return out
+
+
 def _added(total: Array | None, part: Array) -> Array:
     return part.astype(float, copy=False) if total is None else np.add(total, part, out=total)
+
+
+def _less_outer(matrix: Array, column: Array, row: Array) -> Array:
+    """`matrix - outer(column, row)`, in columns: a long inner loop is what makes NumPy quick."""
+    outer = np.multiply.outer(row, column).T
+    return np.subtract(matrix, outer, out=outer, order="F")
 
 
 @lru_cache(maxsize=8)

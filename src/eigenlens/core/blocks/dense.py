@@ -7,6 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from .. import narrow
 from ..contract import DOUBLE, PRODUCT_ERROR, SINGLE
 from ..kernels import calls
 from ..moments import SHIFT_BEYOND, Centre
@@ -62,7 +63,7 @@ class DenseBlock(Block):
             np.subtract(values - low_bits, origin, out=out)
             return np.add(out, low_bits, out=out)
         wide = values.dtype.kind == "f" and values.dtype.itemsize > out.itemsize
-        return np.subtract(values, origin if wide else origin.astype(out.dtype, copy=False), out=out)
+        return narrow.with_row(np.subtract, values, origin if wide else origin.astype(out.dtype, copy=False), out)
 
     def tiles(self, origin: Array, dtype: np.dtype[Any], width: int = 0) -> Iterator[tuple[slice, Array]]:
         rows = self._tile_rows(width)
@@ -118,10 +119,10 @@ class DenseBlock(Block):
             self.require_finite()
         return out
 
-    def _times_into(self, tile: Array, operand: Array, k: int, out: Array | None) -> Array:
+    def _affine_tile(self, tile: Array, operand: Array, shift: Array, out: Array | None) -> Array:
         if self.compiled and calls.is_thin(operand):
-            return super()._times_into(tile, operand, k, out)
-        return np.matmul(tile, operand, out=out)
+            return super()._affine_tile(tile, operand, shift, out)
+        return self.add_row(np.matmul(tile, operand, out=out), shift)
 
     def _has_contiguous_rows(self) -> bool:
         return calls.can_read(self.values) and self.values.strides[1] == self.values.itemsize
@@ -209,7 +210,7 @@ class ColumnBlock(DenseBlock):
 
     def _shift_into(self, out: Array, values: Any, origin: Array) -> Array:
         for column, array in enumerate(values.arrays):
-            super()._shift_into(out[:, column], array, origin[column : column + 1])
+            super()._shift_into(out[:, column, None], array[:, None], origin[column : column + 1])
         return out
 
     def gaps_per_row(self) -> Array | None:

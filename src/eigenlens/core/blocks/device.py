@@ -114,6 +114,10 @@ class DeviceBlock(Block):
     def joined(self, parts: list[Native], axis: int = 0) -> Native:
         return parts[0] if len(parts) == 1 else self.xp.concat(parts, axis=axis)
 
+    def add_row(self, rows: Native, row: Native) -> Native:
+        rows += row
+        return rows
+
     def row_squares(self, array: Native) -> Native:
         return self.xp.sum(array * array, axis=1, keepdims=True)
 

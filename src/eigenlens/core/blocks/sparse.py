@@ -7,111 +7,44 @@ tile, which fills in almost nothing.
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
-from functools import cached_property
+from copy import copy
 from typing import Any, Self
 
 import numpy as np
 import scipy.sparse as sp
 
+from .. import narrow
 from ..contract import DOUBLE, PRODUCT_ERROR
 from ..kernels import calls
 from ..kernels.loader import kernel
 from ..moments import Centre
 from ..threads import spans
 from ..types import Array
-from .base import Block, Work, block_size
+from .base import Block, Work, block_size, placed
+from .compressed import Compressed
 from .summing import Sums
 
 SUMMED_AT_ONCE = 2**16  # rows; longer float32 sums lose too much
 COPIED_AT_ONCE = 2**19  # stored entries
-KERNEL_COLUMNS = 64  # of the dense side; a row of it must fit in registers
-
-
-@dataclass(frozen=True)
-class Compressed:
-    """A range of rows of a CSR or CSC matrix, sharing its arrays. CSC needs sorted indices."""
-
-    data: Array
-    indices: Array
-    starts: Array
-    ends: Array
-    by_rows: bool
-    base: int  # the first row of a CSC range
-    shape: tuple[int, int]
-
-    @staticmethod
-    def of(matrix: Any) -> Compressed:
-        data, indices, pointers = (np.ascontiguousarray(a) for a in (matrix.data, matrix.indices, matrix.indptr))
-        data = data.view(np.uint8) if data.dtype == bool else data
-        return Compressed(data, indices, pointers[:-1], pointers[1:], matrix.format == "csr", 0, matrix.shape)
-
-    @cached_property
-    def entries(self) -> int:
-        return int((self.ends - self.starts).sum())
-
-    @property
-    def lines(self) -> tuple[Any, ...]:
-        """The leading arguments of the kernels."""
-        return self.data, self.indices, self.starts, self.ends, len(self.starts), self.base
-
-    def __getitem__(self, spans: tuple[slice, slice]) -> Compressed:
-        rows, columns = spans
-        if columns != slice(None):
-            return Compressed.of(self.to_csr()[rows, columns])
-        shape = (rows.stop - rows.start, self.shape[1])
-        if self.by_rows:
-            return replace(self, starts=self.starts[rows], ends=self.ends[rows], shape=shape)
-        starts, ends = self._first_at(rows.start), self._first_at(rows.stop)
-        return replace(self, starts=starts, ends=ends, base=self.base + rows.start, shape=shape)
-
-    def _first_at(self, row: int) -> Array:
-        """In every column at once, a binary search for the first entry at or below `row`."""
-        if row in (0, self.shape[0]):
-            return self.ends if row else self.starts
-        low, high = self.starts, self.ends
-        while (open_ := low < high).any():
-            middle = low + (high - low) // 2
-            above = self.indices.take(middle, mode="clip") < self.base + row
-            low, high = np.where(open_ & above, middle + 1, low), np.where(open_ & ~above, middle, high)
-        return low
-
-    def to_csr(self) -> Any:
-        """These rows for SciPy. The result may share the input's arrays, so it must not be changed."""
-        lengths = self.ends - self.starts
-        pointers = np.concatenate([[0], np.cumsum(lengths)]).astype(self.starts.dtype)
-        if self.by_rows:
-            where = slice(self.starts[0], self.ends[-1]) if self.shape[0] else slice(0)
-            return sp.csr_array((self.data[where], self.indices[where], pointers), self.shape)
-        if self.base == 0 and pointers[-1] == len(self.data):  # all of the rows
-            return sp.csc_array((self.data, self.indices, pointers), self.shape).tocsr()
-        places = np.repeat(self.starts - pointers[:-1], lengths) + np.arange(pointers[-1])
-        return sp.csc_array((self.data[places], self.indices[places] - self.base, pointers), self.shape).tocsr()
-
-    @cached_property
-    def scipy(self) -> Any:
-        if self.by_rows or self.base or self.entries < len(self.data):
-            return self.to_csr()
-        return sp.csc_array((self.data, self.indices, np.append(self.starts, self.ends[-1:])), self.shape)
-
-    @cached_property
-    def transposed(self) -> Any:
-        return self.scipy.T
+KERNEL_BYTES = 256  # of a row of the dense side, which must fit in registers
 
 
 class SparseBlock(Block):
+    is_dense = False
     compiled_from = 100_000
     far_shift = 64.0
     takes_gaps = False
 
     def __init__(self, matrix: Any, weights: Array | None = None, first_row: int = 0) -> None:
         # SciPy notes on the object whether its indices are sorted, so ask a shallow copy.
-        if not (matrix.format == "csr" or (matrix.format == "csc" and sp.csc_array(matrix).has_sorted_indices)):
+        if not (matrix.format == "csr" or (matrix.format == "csc" and copy(matrix).has_sorted_indices)):
             matrix = matrix.tocsr()
         if matrix.dtype == np.longdouble or not matrix.dtype.isnative:
             matrix = matrix.astype(float)
         super().__init__(Compressed.of(matrix), matrix.dtype, weights, first_row)
         self._ranges: dict[int, list[tuple[slice, Compressed]]] = {}
+        if not self.values.by_rows:  # cutting CSC between rows takes a search in every column
+            self.threaded_from *= max(1, self.shape[1] // 1000)
 
     @property
     def cells(self) -> int:
@@ -119,19 +52,15 @@ class SparseBlock(Block):
 
     def work(self, dtype: np.dtype[Any]) -> Work:
         n, d = self.shape
-        product = self.cells * (1.5 if self.compiled else 7) + 25 * (n + d)
-        return Work(
-            min(self._scatter_work()),
-            n * d * (n * dtype.itemsize / 340 + 4),
-            product,
-            block_size(dtype) // 2 if self.compiled else 4,
-        )
+        product = self.cells * (1.5 if self.compiled else 3.5) + (25 if self.compiled else 8) * (n + d) + 60_000
+        vectors = block_size(dtype) // 2 if self.compiled else narrow.FEW_VECTORS
+        return Work(min(self._square_work(n, d)), min(self._square_work(d, n)), product, vectors)
 
-    def _scatter_work(self) -> tuple[float, float]:
-        """The cost of cross products from the stored entries, and from dense tiles."""
-        n, d = self.shape
-        pairs = 1.2 * self.cells**2 / n
-        return pairs * (0.4 if self.compiled else 6) + 20 * self.cells + 6 * d * d, n * d * (d / 42 + 3)
+    def _square_work(self, length: int, size: int) -> tuple[float, float]:
+        """The cost of the products between `size` lines of this length: from the entries, and from dense tiles."""
+        pairs = 1.2 * self.cells**2 / length
+        from_entries = pairs * (0.4 if self.compiled else 6) + 20 * self.cells + 6 * size**2
+        return from_entries, length * size * (size / 42 + 3)
 
     def rows(self, span: slice) -> Self:
         part = super().rows(span)
@@ -162,7 +91,7 @@ class SparseBlock(Block):
         step = min(most_rows, max(16, max(COPIED_AT_ONCE, 16 * d) * n // max(self.cells, 1)))
         for span in spans(n, step):
             tile = self.values[span, :].to_csr()
-            tile = sp.csr_array((tile.data.astype(float), tile.indices.copy(), tile.indptr), tile.shape)
+            tile = sp.csr_array((tile.data.astype(float), tile.indices.copy(), tile.indptr.copy()), tile.shape)
             tile.sum_duplicates()
             if origin.any():
                 tile = tile - sp.csr_array(np.ones((tile.shape[0], 1))) @ sp.csr_array(origin[None])
@@ -179,26 +108,47 @@ class SparseBlock(Block):
         return iter(self._row_ranges(step))
 
     def operand(self, vectors: Array, dtype: np.dtype[Any]) -> Array:
-        vectors = np.ascontiguousarray(vectors, dtype)
-        return calls.thin(vectors) if self.compiled else vectors
+        if self.compiled:
+            return calls.padded(vectors, calls.lanes(dtype), dtype)
+        return vectors.astype(dtype, "K" if vectors.shape[1] <= narrow.FEW_VECTORS else "C", copy=False)
 
     def times(self, tile: Compressed, vectors: Array) -> Array:
         if not self.compiled:
-            return (tile.scipy @ vectors).astype(vectors.dtype, copy=False)
-        return self._product(tile, vectors, tile.shape[0], gather=tile.by_rows)
+            return narrow.product(tile.scipy, vectors).astype(vectors.dtype, copy=False)
+        return _add_product(
+            tile, tile.by_rows, vectors, calls.aligned_zeros((tile.shape[0], vectors.shape[1]), vectors.dtype)
+        )
 
     def transposed_times(self, tile: Compressed, vectors: Array) -> Array:
         if not self.compiled:
-            return tile.transposed @ vectors
-        return self._product(tile, vectors, tile.shape[1], gather=not tile.by_rows)
+            return narrow.product(tile.transposed, vectors)
+        return _add_product(
+            tile, not tile.by_rows, vectors, calls.aligned_zeros((tile.shape[1], vectors.shape[1]), vectors.dtype)
+        )
 
-    def _product(self, tile: Compressed, vectors: Array, length: int, gather: bool) -> Array:
-        parts = []
-        for span in spans(vectors.shape[1], KERNEL_COLUMNS * 4 // vectors.itemsize):
-            part = vectors if span.stop - span.start == vectors.shape[1] else calls.thin(vectors[:, span])
-            parts.append(calls.aligned_zeros((length, part.shape[1]), vectors.dtype))
-            kernel("sparse.gather" if gather else "sparse.spread", part.shape[1])(*tile.lines, part, parts[-1])
-        return self.joined(parts, axis=1) if parts else np.zeros((length, 0), vectors.dtype)
+    def _affine_tile(self, tile: Compressed, operand: Array, shift: Array, out: Array | None) -> Array:
+        if not (self.compiled and len(shift)):
+            return super()._affine_tile(tile, operand, shift, out)
+        # The operand's spare columns add their zeros to the next rows, so some more rows follow the last.
+        rows = np.tile(shift, (tile.shape[0] + calls.lanes(shift.dtype), 1))
+        return placed(_add_product(tile, tile.by_rows, operand, rows)[: tile.shape[0]], out)
+
+    def row_product_columns(self, dtype: np.dtype[Any]) -> int:
+        n, d = self.shape
+        return max(self.tile_columns, d * max(COPIED_AT_ONCE, n * n) // max(self.cells, 1))
+
+    def row_products(self, centre: Centre, factors: Array, dtype: np.dtype[Any]) -> Array:
+        """The cross products of the transposed rows, centred afterwards."""
+        n, offset = self.shape[0], centre.offset * factors
+        roots = np.ones(n) if self.weights is None else np.sqrt(self.weights)
+        rows = sp.vstack([tile for _, tile in self._copies(centre.origin)], "csr")
+        rows.data *= factors[rows.indices] * np.repeat(roots, np.diff(rows.indptr))
+        columns = SparseBlock(rows.T.tocsr())
+        columns.compiled = self.compiled
+        products = columns.sums(np.zeros(n), None, True, DOUBLE.dtype, False).quadratic
+        lean = np.stack([rows @ offset - roots * (offset @ offset / 2), roots])
+        products -= lean.T @ lean[::-1]
+        return products
 
     def scores_and_residuals(self, centre: Centre, factors: Array, components: Array, dtype: np.dtype[Any]) -> Array:
         axes = components.astype(float)
@@ -224,7 +174,7 @@ class SparseBlock(Block):
             cells = np.zeros(d if self.values.by_rows else n)
             kernel("sparse.column_squares", self.values.by_rows)(*self.values.lines, weights, cells, linear, quadratic)
             return Sums(linear, quadratic, 0.0)
-        from_entries, from_tiles = self._scatter_work()
+        from_entries, from_tiles = self._square_work(n, d)
         for span, tile in self._copies(origin):
             if unit is not None:
                 tile.data /= unit[tile.indices]
@@ -258,3 +208,11 @@ class SparseBlock(Block):
                 row = int(np.searchsorted(tile.indptr, bad[0], side="right")) - 1
                 return span.start + row, int(tile.indices[bad[0]]), float(tile.data[bad[0]])
         return None
+
+
+def _add_product(tile: Compressed, gather: bool, vectors: Array, out: Array) -> Array:
+    """Add the tile's lines (or, unless `gather`, their transpose) times the padded `vectors` to `out`."""
+    for span in spans(vectors.shape[1], KERNEL_BYTES // vectors.itemsize):
+        run = kernel("sparse.gather" if gather else "sparse.spread", span.stop - span.start)
+        run(*tile.lines, vectors[:, span], vectors.shape[1], out[:, span], out.shape[1])
+    return out

@@ -58,12 +58,12 @@ def _add_sums(panel: Pointer, start: int, rows: int, width: int, sums: Pointer, 
     for row in range(rows):
         strip = load(panel, start + row * width, zero)
         total, squares = multiply_add(total, 1.0, strip), multiply_add(squares, strip, strip)
-    _add(sums, first, widen(total))
+    add(sums, first, widen(total))
     return squares
 
 
 @inline
-def _add(out: Pointer, at: int, strip: Any) -> None:
+def add(out: Pointer, at: int, strip: Any) -> None:
     store(out, at, multiply_add(load(out, at, strip), 1.0, strip))
 
 
@@ -78,7 +78,7 @@ def column_squares(width: int, depth: int) -> Kernel:
             rows = min(depth, n - top)
             for j in range(0, d, width):
                 _shift(x, top * down, down, across, rows, min(width, d - j), origin, j, panel, 0, width, zero)
-                _add(out, j, widen(_add_sums(panel, 0, rows, width, sums, j, zero)))
+                add(out, j, widen(_add_sums(panel, 0, rows, width, sums, j, zero)))
 
     return run
 
@@ -115,7 +115,7 @@ def scatter(width: int, depth: int) -> Kernel:
                             prefetch(x, ahead)
                             ahead += 8
                     for line, strip in enumerate(_tile(panels, at, 1, width, panels, j * depth, width, rows, zero)):
-                        _add(out, (i + line) * padded + j, widen(strip))
+                        add(out, (i + line) * padded + j, widen(strip))
 
     return run
 
@@ -190,9 +190,9 @@ def _multiply(
                     ahead += width
             tile = _tile(a, at + i * down + start * across, down, across, b, start * width, width, length, zero)
             for line, strip in enumerate(tile):
-                _add(out, (i + line) * width, strip)
+                add(out, (i + line) * width, strip)
         for i in range(m - m % 4, m):
-            _add(
+            add(
                 out,
                 i * width,
                 _tile(a, at + i * down + start * across, 0, across, b, start * width, width, length, zero)[0],
@@ -272,7 +272,7 @@ def normal_product(width: int, group: int, copies: int) -> Kernel:
             for row in range(rows):
                 strip = multiply_add(zero, weights[top + row], load(scores, row * width, zero))
                 store(scores, row * width, strip)
-                _add(sums, 0, widen(strip))
+                add(sums, 0, widen(strip))
             ahead, end = (top + group) * down, (top + 2 * group) * down
             if copies:
                 _multiply(copy, 0, d, rows, 1, pitch, group, scores, out, width, zero, x, ahead, end)

@@ -6,41 +6,43 @@ sorted and free of duplicates. Each public function takes compile-time constants
 
 from __future__ import annotations
 
-from .dense import Kernel, Pointer
+from .dense import Kernel, Pointer, add
 from .strips import load, multiply_add, store, zeros
 
 
 def gather(width: int) -> Kernel:
-    """`out = lines @ b`, for `b` of `width` columns."""
+    """`out += lines @ b`, in `width` columns. The rows of `b` and `out` are `b_pitch` and `out_pitch` apart."""
 
     def run(
-        data: Pointer, indices: Pointer, starts: Pointer, ends: Pointer, lines: int, base: int, b: Pointer, out: Pointer
-    ) -> None:
+        data: Pointer, indices: Pointer, starts: Pointer, ends: Pointer, lines: int, base: int,
+        b: Pointer, b_pitch: int, out: Pointer, out_pitch: int,
+    ) -> None:  # fmt: skip
         zero = zeros(b, width)
         for line in range(lines):
             even = odd = zero  # two sums, so that each addition need not wait for the last
             start, end = starts[line], ends[line]
             for at in range(start, end - 1, 2):
-                even = multiply_add(even, data[at], load(b, (indices[at] - base) * width, zero))
-                odd = multiply_add(odd, data[at + 1], load(b, (indices[at + 1] - base) * width, zero))
+                even = multiply_add(even, data[at], load(b, (indices[at] - base) * b_pitch, zero))
+                odd = multiply_add(odd, data[at + 1], load(b, (indices[at + 1] - base) * b_pitch, zero))
             if (end - start) & 1:
-                even = multiply_add(even, data[end - 1], load(b, (indices[end - 1] - base) * width, zero))
-            store(out, line * width, multiply_add(even, 1.0, odd))
+                even = multiply_add(even, data[end - 1], load(b, (indices[end - 1] - base) * b_pitch, zero))
+            add(out, line * out_pitch, multiply_add(even, 1.0, odd))
 
     return run
 
 
 def spread(width: int) -> Kernel:
-    """`out += lines.T @ b`, for `b` of `width` columns."""
+    """`out += lines.T @ b`, with the arguments of `gather`."""
 
     def run(
-        data: Pointer, indices: Pointer, starts: Pointer, ends: Pointer, lines: int, base: int, b: Pointer, out: Pointer
-    ) -> None:
+        data: Pointer, indices: Pointer, starts: Pointer, ends: Pointer, lines: int, base: int,
+        b: Pointer, b_pitch: int, out: Pointer, out_pitch: int,
+    ) -> None:  # fmt: skip
         zero = zeros(b, width)
         for line in range(lines):
-            strip = load(b, line * width, zero)
+            strip = load(b, line * b_pitch, zero)
             for at in range(starts[line], ends[line]):
-                cell = (indices[at] - base) * width
+                cell = (indices[at] - base) * out_pitch
                 store(out, cell, multiply_add(load(out, cell, zero), data[at], strip))
 
     return run

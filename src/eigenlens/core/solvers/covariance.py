@@ -9,17 +9,18 @@ import numpy as np
 from ..contract import DOUBLE
 from ..moments import Moments
 from ..scaling import Problem
+from ..settings import Count, Goal
 from ..sources.base import Source
 from ..types import Array
 from . import symmetric
-from .linalg import Count, Eigenpairs, is_well_conditioned, refined_root, singular_pairs, square_root
+from .linalg import Eigenpairs, is_well_conditioned, refined_root, singular_pairs, square_root
 
 
-def solve(problem: Problem, count: Count, expected: int | None) -> Eigenpairs | None:
+def solve(problem: Problem, goal: Goal) -> Eigenpairs | None:
     """None if rounding in the cross products hides a kept component."""
     matrix = problem.matrix()
-    values, vectors = symmetric.solve(matrix, count, expected, problem.contract)
-    k, moments = count(values), problem.moments
+    values, vectors = symmetric.solve(matrix, goal, problem.contract)
+    k, moments = goal.count(values), problem.moments
     if k > len(values) or not problem.contract.tolerates(
         matrix.diagonal(), values[:k], vectors, moments.error, moments.noise
     ):

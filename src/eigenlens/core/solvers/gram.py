@@ -2,31 +2,41 @@
 
 from __future__ import annotations
 
-from typing import Any
+import operator
+from collections.abc import Callable, Iterator
+from functools import reduce
+from typing import Any, TypeVar
 
 import numpy as np
 
 from .. import threads
-from ..contract import DOUBLE, PRODUCT_ERROR, SINGLE
+from ..blocks.base import Block
+from ..contract import DOUBLE, PRODUCT_ERROR
+from ..moments import Centre
 from ..scaling import Problem
+from ..settings import Goal
 from ..sources.array import ArraySource
 from ..types import Array
 from . import symmetric
-from .linalg import Count, Eigenpairs, orthonormalized, refined_root, singular_pairs
+from .linalg import Eigenpairs, orthonormalized, refined_root, singular_pairs
+
+Result = TypeVar("Result")
+Tile = tuple[slice, Block, Centre, Array]  # some columns: where they are, their block, centre and factors
 
 
-def solve(source: ArraySource, problem: Problem, count: Count, expected: int | None) -> tuple[Eigenpairs, bool]:
+def solve(source: ArraySource, problem: Problem, goal: Goal) -> tuple[Eigenpairs, bool]:
     """The eigenpairs, and whether they took the route that does not square."""
-    for dtype in dict.fromkeys([problem.dtype, DOUBLE.dtype]):
+    block = source.block
+    # Vectors from float32 must be made orthonormal afterwards. For many, that costs more than float32 saves.
+    first = DOUBLE.dtype if goal.wants_most(source.n_rows) else problem.dtype
+    for dtype in dict.fromkeys([first, DOUBLE.dtype]):
         matrix = _row_products(source, problem, dtype)
-        values, vectors = symmetric.solve(matrix, count, expected, problem.contract)
-        k = count(values)
-        if k <= len(values) and problem.contract.tolerates(
-            matrix.diagonal(), values[:k], vectors, PRODUCT_ERROR[dtype]
-        ):
+        values, vectors = symmetric.solve(matrix, goal, problem.contract)
+        k, error = goal.count(values), max(PRODUCT_ERROR[dtype], 1e-15 * block.far_shift)
+        if k <= len(values) and problem.contract.tolerates(matrix.diagonal(), values[:k], vectors, error):
             return to_columns(source, problem, Eigenpairs(values, vectors), dtype), False
-    root = refined_root(matrix, lambda basis: _row_products(source, problem, DOUBLE.dtype, basis))
-    return to_columns(source, problem, singular_pairs(root, count), DOUBLE.dtype), True
+    root = refined_root(matrix, lambda basis: _turned_row_products(source, problem, basis))
+    return to_columns(source, problem, singular_pairs(root, goal.count), DOUBLE.dtype), True
 
 
 def root_weights(source: ArraySource) -> Array:
@@ -34,43 +44,69 @@ def root_weights(source: ArraySource) -> Array:
     return np.ones((source.n_rows, 1)) if weights is None else np.sqrt(weights)[:, None]
 
 
-def _row_products(source: ArraySource, problem: Problem, dtype: np.dtype[Any], basis: Array | None = None) -> Array:
-    """Z Z', or B' Z Z' B, added up over blocks of columns."""
-    block, centre, roots = source.block, problem.scaling.centre, root_weights(source)
-    turn = None if basis is None else block.native(basis.T, dtype)
-    step = 2048 if dtype == SINGLE.dtype and block.on_host else max(2048, block.tile_cells // source.n_rows)
+def _on_tiles(
+    source: ArraySource, problem: Problem, width: int, function: Callable[[Iterator[Tile]], Result]
+) -> list[Result]:
+    """`function` of each thread's columns, which come `width` at a time."""
 
-    def over(part: slice) -> Array:
-        total = np.zeros((source.n_rows,) * 2)
-        for start in range(part.start, part.stop, step):
-            span = slice(start, min(start + step, part.stop))
-            tile = block.columns(span).prepared(centre.columns(span), problem.factors[span], dtype)
-            if block.weights is not None:
-                tile *= block.native(roots, dtype)
-            total += block.host(block.cross_products((tile if turn is None else turn @ tile).T))
-        return total
+    def tiles(part: slice) -> Iterator[Tile]:
+        for start in range(part.start, part.stop, width):
+            span = slice(start, min(start + width, part.stop))
+            yield span, source.block.columns(span), problem.scaling.centre.columns(span), problem.factors[span]
 
-    total, *others = threads.run(over, threads.split(source.n_columns, source.workers))
-    for other in others:
-        total += other
-    return total
+    return threads.run(lambda part: function(tiles(part)), threads.split(source.n_columns, source.workers))
+
+
+def _summed(source: ArraySource, problem: Problem, width: int, function: Callable[..., Array]) -> Array:
+    def over(tiles: Iterator[Tile]) -> Array:
+        return reduce(operator.iadd, (function(*tile).astype(float, copy=False) for _, *tile in tiles))
+
+    return reduce(operator.iadd, _on_tiles(source, problem, width, over))
+
+
+def _row_products(source: ArraySource, problem: Problem, dtype: np.dtype[Any]) -> Array:
+    """Z Z'."""
+    width = source.block.row_product_columns(dtype)
+    return _summed(source, problem, width, lambda block, centre, factors: block.row_products(centre, factors, dtype))
+
+
+def _turned_row_products(source: ArraySource, problem: Problem, basis: Array) -> Array:
+    """B' Z Z' B, with no product formed before the turn."""
+    turn = source.block.native(basis.T * root_weights(source).T, DOUBLE.dtype)
+
+    def products(block: Block, centre: Centre, factors: Array) -> Array:
+        return block.host(block.cross_products((turn @ block.prepared(centre, factors, DOUBLE.dtype)).T))
+
+    return _summed(source, problem, source.block.tile_columns, products)
 
 
 def back_project(source: ArraySource, problem: Problem, vectors: Array, dtype: np.dtype[Any]) -> Array:
     """Z' times `vectors`."""
-    vectors, centre, top = vectors * root_weights(source), problem.scaling.centre, source.block.first_row
-    total = source.reduce(
-        lambda part: part.back_project(centre, vectors[part.first_row - top :][: part.shape[0]], dtype)
-    )
-    total *= problem.factors[:, None]
-    return total
+    block, centre = source.block, problem.scaling.centre
+    vectors = vectors if block.weights is None else vectors * root_weights(source)
+    if vectors.shape[1] <= 32 or not block.is_dense:
+        total = source.reduce(
+            lambda part: part.back_project(centre, vectors[part.first_row - block.first_row :][: part.shape[0]], dtype)
+        )
+        return np.multiply(total, problem.factors[:, None], order="F")
+
+    # The result is so large that threads should each fill a part of it, rather than add up copies.
+    turn, out = block.native(vectors.T, dtype), np.empty((vectors.shape[1], source.n_columns))
+
+    def fill(tiles: Iterator[Tile]) -> None:
+        for span, columns, centre, factors in tiles:
+            out[:, span] = block.host(turn @ columns.prepared(centre, factors, dtype))
+
+    _on_tiles(source, problem, block.tile_columns, fill)
+    return out.T
 
 
 def to_columns(source: ArraySource, problem: Problem, pairs: Eigenpairs, dtype: np.dtype[Any]) -> Eigenpairs:
     """Components from the eigenvectors of Z Z'."""
-    values = pairs.values
-    k = min(pairs.vectors.shape[1], int(np.count_nonzero(values > (problem.contract.floor / 4) ** 2 * values[:1])))
+    values, contract = pairs.values, problem.contract
+    k = min(pairs.vectors.shape[1], int(np.count_nonzero(values > (contract.floor / 4) ** 2 * values[:1])))
     vectors = back_project(source, problem, pairs.vectors[:, :k] / np.sqrt(values[:k]), dtype)
     # Dividing by a small singular value magnifies what a vector holds of the larger components.
-    exact_enough = k == 0 or (dtype == DOUBLE.dtype and values[k - 1] > 1e-4 * values[0])
-    return Eigenpairs(values, vectors if exact_enough else orthonormalized(vectors))
+    least = 1e-4 if contract == DOUBLE else 1e-8
+    is_exact = dtype == pairs.vectors.dtype == DOUBLE.dtype and np.all(values[:k] > least * values[:1])
+    return Eigenpairs(values, vectors if is_exact or not k else orthonormalized(vectors))

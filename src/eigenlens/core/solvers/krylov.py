@@ -2,17 +2,22 @@
 
 from __future__ import annotations
 
+import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from ..blocks.base import WIDEST_FUSED
+from ..blocks.base import WIDEST_FUSED, Work
 from ..scaling import Problem
+from ..settings import Count
 from ..sources.array import ArraySource
 from ..sources.base import Source
 from ..types import Array
 from . import gram, lanczos
-from .linalg import Count, Eigenpairs
+from .linalg import Eigenpairs
+
+READING = Work(math.inf, math.inf, math.inf, 16)  # for rows that are not in memory, a pass outweighs all else
 
 
 def works_on_rows(source: Source) -> bool:
@@ -29,7 +34,12 @@ def works_on_rows(source: Source) -> bool:
 
 def solve(source: Source, problem: Problem, count: Count, budget: float) -> Eigenpairs:
     centre, factors = problem.scaling.centre, problem.factors[:, None]
-    block = source.block.work(problem.dtype).vectors if isinstance(source, ArraySource) else 16  # reading is the cost
+    work = source.block.work(problem.dtype) if isinstance(source, ArraySource) else READING
+
+    def leading(times: Callable[[Array, np.dtype[Any]], Array], size: int) -> Eigenpairs:
+        operator = lanczos.Operator(times, size, work.vectors, work.product)
+        return lanczos.leading(operator, count, problem.contract, problem.dtype, budget)
+
     if isinstance(source, ArraySource) and works_on_rows(source):
         array, roots = source, gram.root_weights(source)
 
@@ -37,17 +47,12 @@ def solve(source: Source, problem: Problem, count: Count, budget: float) -> Eige
             columns = gram.back_project(array, problem, vectors, dtype) * factors
             return array.block.host(array.stack(lambda part: part.project(centre, columns, dtype))) * roots
 
-        pairs = lanczos.leading(between_rows, source.n_rows, count, problem.contract, problem.dtype, block, budget)
-        return gram.to_columns(source, problem, pairs, problem.dtype)
+        return gram.to_columns(source, problem, leading(between_rows, source.n_rows), problem.dtype)
 
     def between_columns(vectors: Array, dtype: np.dtype[Any]) -> Array:
         scaled = vectors * factors
-        total = source.reduce(lambda part: part.normal_product(centre, scaled, dtype))
-        total *= factors
-        return total
+        return np.multiply(source.reduce(lambda part: part.normal_product(centre, scaled, dtype)), factors, order="F")
 
-    values, vectors = lanczos.leading(
-        between_columns, source.n_columns, count, problem.contract, problem.dtype, block, budget
-    )
+    values, vectors = leading(between_columns, source.n_columns)
     vectors[~problem.scaling.active] = 0
     return Eigenpairs(values, vectors)

@@ -5,16 +5,25 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from .. import threads
+from ..blocks.base import block_size
 from ..contract import DOUBLE, SINGLE, Contract
+from ..settings import Count
 from ..types import Array
-from .linalg import Count, Eigenpairs, multiply, orthonormalized
+from .linalg import Eigenpairs, eigenpairs_cost, multiply, orthonormalized
 
-Operator = Callable[[Array, np.dtype[Any]], Array]  # a symmetric matrix of trace 1 times vectors, in a given precision
+
+class Operator(NamedTuple):
+    """A symmetric matrix of trace 1."""
+
+    times: Callable[[Array, np.dtype[Any]], Array]  # its product with vectors, in a given precision
+    size: int
+    block: int  # vectors in a product, unless repeated eigenvalues call for more
+    cost: float  # of such a product, on the scale of `blocks.base.Work`
 
 
 class OverBudget(Exception):
@@ -25,37 +34,44 @@ def basis_size(k: int, block: int) -> int:
     return 2 * k + 12 * max(block, 6)
 
 
+def usual_passes(k: int, block: int, contract: Contract, flat: bool = False) -> float:
+    """The products that a search takes."""
+    return (1.0 if contract == SINGLE else 1.35) * ((26 + 5 * k / block) if flat else (6 + 3 * k / block))
+
+
+def step_cost(size: int, k: int, block: int, contract: Contract) -> float:
+    """One step, apart from its product."""
+    basis, width = 0.7 * basis_size(k, block), block / block_size(contract.dtype)
+    return size * width * (1.2 * basis + 600) + width * eigenpairs_cost(int(basis)) / 2 + 400_000
+
+
 @dataclass
 class _Search:
     operator: Operator
-    size: int
     contract: Contract
-    block: int  # vectors in a product, unless repeated eigenvalues call for more
-    budget: float  # such products left
+    budget: float  # products left
     rng: np.random.Generator
 
     def apply(self, vectors: Array, dtype: np.dtype[Any]) -> Array:
-        self.budget -= vectors.shape[1] / self.block
+        self.budget -= vectors.shape[1] / self.operator.block
         if self.budget < 0:
             raise OverBudget
-        return self.operator(vectors, dtype)
+        return self.operator.times(vectors, dtype)
 
 
-def leading(
-    operator: Operator, size: int, count: Count, contract: Contract, dtype: np.dtype[Any], block: int, budget: float
-) -> Eigenpairs:
+def leading(operator: Operator, count: Count, contract: Contract, dtype: np.dtype[Any], budget: float) -> Eigenpairs:
     """The leading eigenpairs, as many as `count` asks for or as are not zero.
 
     Rounding hides eigenvalues far below the largest. So the work goes in stages: each finds those that it can resolve,
     and the next works in the space orthogonal to them.
     """
-    search = _Search(operator, size, contract, block, budget, np.random.default_rng(0))
-    values, vectors = np.zeros(0), np.zeros((size, 0))
+    search = _Search(operator, contract, budget, np.random.default_rng(0))
+    values, vectors = np.zeros(0), np.zeros((operator.size, 0))
     with threads.single_blas():
         while len(values) < count(values):
             if values.sum() > 1 - 1e-4:
                 dtype = DOUBLE.dtype
-            found, finished = _stage(search, Eigenpairs(values, vectors), count, dtype, block)
+            found, finished = _stage(search, Eigenpairs(values, vectors), count, dtype, operator.block)
             values, vectors = np.concatenate([values, found.values]), np.hstack([vectors, found.vectors])
             if finished:
                 break
@@ -99,10 +115,19 @@ def _stage(
             if _may_hide_repeats(values[:k], block, max(10 * tolerance, 1e-6), finished):
                 return _stage(search, known, count, dtype, 2 * block)
             return Eigenpairs(values[:k], basis.vectors(rotation[:, :k]).astype(float)), finished
-        wait = int(math.log(excess, 20))  # residuals rarely fall faster than this, and each look has a cost
+        wait = _steps_to_next_look(search.operator, len(values), k, excess)
         if basis.is_full:
             kept = (len(values) + k) // 2 - 2 * block
             basis.restart(values[:kept], rotation[:, :kept])
+
+
+def _steps_to_next_look(operator: Operator, basis: int, k: int, excess: float) -> int:
+    """Looking at the residuals has a cost, and so has going on past convergence. This interval balances the two."""
+    step = operator.cost + 100_000 + operator.size * basis
+    balanced = math.sqrt(eigenpairs_cost(basis) / step * (10 + 5 * k / operator.block))
+    return int(
+        min(max(math.log(excess, 20), balanced), 1 + math.log(excess, 1.5))
+    )  # residuals fall between these rates
 
 
 def _may_hide_repeats(values: Array, block: int, closeness: float, finished: bool) -> bool:
@@ -116,13 +141,13 @@ class _Basis:
     """Orthonormal rows Q that span a Krylov space orthogonal to `locked`, and the projection H = Q A Q'."""
 
     def __init__(self, search: _Search, locked: Array, dtype: np.dtype[Any], block: int) -> None:
-        self.search, self.dtype, self.block = search, dtype, block
+        self.search, self.size, self.dtype, self.block = search, search.operator.size, dtype, block
         self.locked = locked
         self.first = self.end = self.recent = locked.shape[1]  # A times the newest rows involves rows from `recent` on
         self.limit = basis_size(1, block)
         self.rows = np.ascontiguousarray(locked.T, dtype)
         self.projection = np.zeros((0, 0))
-        self.next = self._orthonormal(search.rng.standard_normal((search.size, block)))
+        self.next = self._orthonormal(search.rng.random((block, self.size)).T - 0.5)
         self.coupling = np.zeros((block, block))
 
     @property
@@ -132,10 +157,10 @@ class _Basis:
     def grow(self) -> None:
         start, block = self.end, self.block
         self.end += block
-        if self.end + block > self.search.size:
+        if self.end + block > self.size:
             raise OverBudget
         if self.end > len(self.rows):
-            rows = np.empty((self.first + self.limit + block, self.search.size), self.dtype)
+            rows = np.empty((self.first + self.limit + block, self.size), self.dtype)
             rows[:start] = self.rows[:start]
             self.rows = rows
         self.rows[start : self.end] = self.next.T
@@ -145,7 +170,8 @@ class _Basis:
         recent = self.rows[self.recent : self.end]
         column = multiply(recent, product)
         product -= multiply(recent.T, column)
-        self.projection = np.pad(self.projection, (0, block))
+        earlier, self.projection = self.projection, np.zeros((self.end - self.first,) * 2)
+        self.projection[:-block, :-block] = earlier
         self.projection[self.recent - self.first :, -block:] = column
         self.recent = start
         self.next = self._orthonormal(product)
@@ -155,14 +181,16 @@ class _Basis:
         """Orthonormal columns that span `vectors` outside the basis; random ones where `vectors` runs out."""
         rows = self.rows[: self.end]
         for attempt in range(8):
-            if attempt:
-                vectors = vectors - multiply(rows.T, multiply(rows, vectors))
+            overlap = multiply(rows, vectors)
+            vectors = vectors - multiply(rows.T, overlap)
             sizes, turn = np.linalg.eigh(vectors.T @ vectors)
-            if attempt > 2 or not sizes[-1] > 1e-280:
+            # Normalising magnifies what rounding left of the basis, by as much as the vectors have shrunk.
+            is_clean = sizes[0] > 0.02 * (sizes[-1] + np.vdot(overlap, overlap)) > 1e-280
+            if not is_clean and (attempt > 2 or not sizes[-1] > 1e-280):
                 vectors = vectors + 1e-12 * self.search.rng.standard_normal(vectors.shape)
                 sizes, turn = np.linalg.eigh(vectors.T @ vectors)
-            vectors = vectors @ (turn / np.sqrt(np.maximum(sizes, 1e-14 * sizes[-1])))
-            if attempt and sizes[0] > 0.25:
+            vectors = ((turn / np.sqrt(np.maximum(sizes, 1e-14 * sizes[-1]))).T @ vectors.T).T
+            if is_clean:
                 return vectors
         raise OverBudget
 
@@ -184,5 +212,5 @@ class _Basis:
                 rows = self.rows[self.first : self.end, start : min(start + 2048, part.stop)]
                 rows[: len(values)] = turn @ rows
 
-        threads.run(rotate, threads.split(self.search.size, threads.count()))
+        threads.run(rotate, threads.split(self.size, threads.count()))
         self.end, self.recent, self.projection = self.first + len(values), self.first, np.diag(values)

@@ -7,15 +7,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .. import threads
+from .. import narrow, threads
 from ..contract import DOUBLE
 from ..kernels import calls
+from ..settings import Count
 from ..types import Array
 
-Count = Callable[[Array], int]
 THREADED_FROM = 500_000  # cells
-SMALL_MATRIX = 400  # a smaller eigenproblem is over before threads or iterations could help
-LAPACK_STEPS_FROM = 700  # below this, SciPy's import and its second pool of threads cost more than the steps save
+SMALL_MATRIX = 400  # a smaller eigenproblem is over before iterations could help
+LARGE_MATRIX = 700  # a smaller eigenproblem gains little from threads, and is over before SciPy is imported
 
 
 class Eigenpairs(NamedTuple):
@@ -23,27 +23,40 @@ class Eigenpairs(NamedTuple):
     vectors: Array  # in columns
 
 
-def eigenpairs(matrix: Array, count: Count, dtype: np.dtype[Any] = DOUBLE.dtype) -> Eigenpairs:
+def eigenpairs(matrix: Array, count: Count) -> Eigenpairs:
     """All eigenvalues of a symmetric matrix, and as many vectors as `count` then asks for."""
+    values, vectors = np.linalg.eigh(matrix)
+    values = np.maximum(values[::-1], 0.0)
+    return Eigenpairs(values, vectors[:, ::-1][:, : count(values)])
+
+
+def eigenpairs_cost(size: int) -> float:
+    """Nanoseconds, on the scale of `blocks.base.Work`."""
+    return size**2 * (70.0 + size / 16)
+
+
+def some_eigenpairs(matrix: Array, count: Count, dtype: np.dtype[Any]) -> Eigenpairs:
+    """`eigenpairs` in LAPACK's separate steps, so that only the wanted vectors are computed."""
+    from scipy.linalg import lapack
+
     size = len(matrix)
-    if size < LAPACK_STEPS_FROM:
-        values, vectors = np.linalg.eigh(matrix)
-        values = np.maximum(values[::-1], 0.0)
-        return Eigenpairs(values, vectors[:, ::-1][:, : count(values)])
-
-    from scipy.linalg import get_lapack_funcs
-
-    reduce, workspace, solve, reflect = get_lapack_funcs(("sytrd", "sytrd_lwork", "stevd", "ormqr"), dtype=dtype)
+    reduce, workspace, reflect = lapack.get_lapack_funcs(("sytrd", "sytrd_lwork", "ormqr"), dtype=dtype)
     packed, diagonal, beside, tau, _ = reduce(
         np.array(matrix.T, dtype, order="F"), lower=1, lwork=int(workspace(size)[0]), overwrite_a=1
     )
-    values, vectors, failed = solve(diagonal, beside)
+    rising, failed = lapack.dsterf(diagonal, beside)
+    values = np.maximum(rising[::-1], 0)
+    if not (k := min(count(values), size)):
+        return Eigenpairs(values, np.zeros((size, 0)))
+    if is_few := not failed and k <= 30 + size / 4:  # then inverse iteration beats finding them all
+        blocks, ends = np.ones(size, np.int32), np.full(size, size, np.int32)
+        vectors, failed = lapack.dstein(diagonal, beside, rising[-k:], blocks, ends)
+    if failed or not is_few:
+        _, vectors, failed = lapack.dstevd(diagonal, beside)
     if failed:
         raise np.linalg.LinAlgError("LAPACK's eigensolver did not converge")
-    values = np.maximum(values[::-1], 0).astype(float)
-    vectors = np.asfortranarray(vectors[:, ::-1][:, : count(values)])
-    if vectors.size:
-        vectors[1:] = reflect("L", "N", packed[1:, :-1], tau, vectors[1:], 64 * vectors.shape[1] + 4160)[0]
+    vectors = np.asfortranarray(vectors[:, ::-1][:, :k], dtype)
+    vectors[1:] = reflect("L", "N", packed[1:, :-1], tau, vectors[1:], 64 * k + 4160)[0]
     return Eigenpairs(values, vectors)
 
 
@@ -110,7 +123,7 @@ def multiply(a: Array, b: Array) -> Array:
     """`a @ b` for a large `a` and a thin `b`, on our own threads, in the precision of `a`."""
     b, width = b.astype(a.dtype, copy=False), b.shape[1]
     if a.size < THREADED_FROM:
-        return a @ b
+        return narrow.product(a, b)
     product: Callable[[Array, Array], Array] = np.matmul
     if calls.is_thin(b):
         product, b = calls.multiply, calls.thin(b)

@@ -2,19 +2,17 @@
 
 from __future__ import annotations
 
-import math
 from typing import Literal, NamedTuple
 
-import numpy as np
-
 from ...errors import TooLargeError
-from .. import memory, threads
-from ..contract import DOUBLE
+from .. import memory
 from ..keep import Keep
+from ..settings import Goal, Settings
 from ..sources.array import ArraySource
 from ..sources.base import Source
 from . import krylov, lanczos, symmetric
 from .linalg import SMALL_MATRIX
+from .sample import Sample
 
 Route = Literal["covariance", "gram", "krylov"]
 GUESSED_COUNT = 100  # components, when a rule will decide
@@ -26,49 +24,60 @@ class Plan(NamedTuple):
     reason: str
     fallback: Route | None = None  # takes over when Krylov has used its budget
     budget: float = MOST_PASSES
+    guess: int | None = None  # of the number of components, when a rule will decide it
 
 
-def choose(source: Source, keep: Keep, may_square_columns: bool = True) -> Plan:
-    d, k = source.n_columns, keep.expected or GUESSED_COUNT
+def choose(source: Source, settings: Settings, may_square_columns: bool = True) -> Plan:
+    keep, d = settings.keep, source.n_columns
     if not isinstance(source, ArraySource):
         if may_square_columns and _square_fits(d, 1) and (d <= source.widest_scatter or keep.needs_all):
             return Plan("covariance", f"the {d:,} x {d:,} cross products fit in memory, so one pass is enough")
-        _require_krylov(keep, d, d, k)
+        _require_krylov(keep, d, d)
         return Plan("krylov", f"the {d:,} x {d:,} cross products are too large to hold")
 
     n, contract = source.n_rows, source.contract
     if may_square_columns and d <= max(64, min(n, 200)):
         return Plan("covariance", f"{d} columns make small cross products")
-    work, known = source.block.work(contract.dtype), None if keep.needs_all else keep.expected
-    direct: dict[Route, float] = {}
+    may_iterate = not keep.needs_all and min(n, d) > SMALL_MATRIX
+    sample = Sample(source, settings.standardize)
+    guess = sample.components_for(keep.fraction) if may_iterate and keep.fraction else None
+    goal = Goal(len, guess or keep.expected, keep.needs_all, settings.has_scipy)
+    work, size = source.block.work(contract.dtype), n if krylov.works_on_rows(source) else d
+    squares: dict[Route, tuple[int, float]] = {}  # the size of the matrix, and the work apart from decomposing it
     if may_square_columns and _square_fits(d, source.workers) and (d <= 4 * n or not keep.needs_all):
-        direct["covariance"] = work.scatter + symmetric.cost(d, known, contract)
+        squares["covariance"] = d, work.scatter
     if _square_fits(n, source.workers) and n < 2 * d:
-        carry = work.product * (1 + min(n, k if known else n) / 32)
-        direct["gram"] = work.gram + symmetric.cost(n, known, contract) + carry
-    size = n if krylov.works_on_rows(source) else d
-    if not direct:
-        _require_krylov(keep, min(n, d), size, k)
+        squares["gram"] = n, work.gram + work.product * (1 + min(n, goal.expected or n) / 32)
+    if not squares:
+        _require_krylov(keep, min(n, d), size)
         return Plan("krylov", f"neither side of {n:,} x {d:,} is small enough to square")
+    kept = min(n, d, goal.expected or n)
+    memory.require(24 * d * kept, f"Keeping {kept:,} components of {n:,} x {d:,}", "Ask for fewer.")
 
-    best = min(direct, key=direct.__getitem__)
-    memory.require(24 * d * min(n, d, k if known else n), f"Keeping every component of {n:,} x {d:,}", "Ask for fewer.")
-    block, costs = work.vectors, dict(direct)
-    # A small matrix is solved directly, to full precision, for little more than iterating would cost.
-    if not keep.needs_all and max(SMALL_MATRIX, lanczos.basis_size(k, block) + 2 * block) < min(n, d):
-        step = work.product + symmetric.step_cost(size, k, block, contract)
-        budget, passes = direct[best] / step, 1 + symmetric.lanczos_passes(k, block, contract)
-        if (
-            source.block.cells == n * d
-            and passes < budget < symmetric.lanczos_passes(k, block, contract, flat=True)
-            and _looks_flat(source)
-        ):
-            passes = symmetric.lanczos_passes(k, block, contract, flat=True)
-        costs["krylov"] = passes * step
-    route = min(costs, key=costs.__getitem__)
-    others = ", ".join(f"{name} {cost / costs[route]:.2g}x" for name, cost in costs.items() if name != route)
+    k = goal.expected or GUESSED_COUNT
+    may_iterate = may_iterate and lanczos.basis_size(k, work.vectors) + 2 * work.vectors < min(n, d)
+    step = work.product + lanczos.step_cost(size, k, work.vectors, contract)
+
+    def estimates(flat: bool) -> dict[Route, float]:
+        costs = {route: rest + symmetric.cost(side, goal, contract, flat) for route, (side, rest) in squares.items()}
+        if may_iterate:
+            costs["krylov"] = step * (1 + lanczos.usual_passes(k, work.vectors, contract, flat))
+        return costs
+
+    costs = estimates(False)
+    if _cheapest(costs) != _cheapest(if_flat := estimates(True)) and sample.looks_flat():
+        costs = if_flat
+    route = _cheapest(costs)
+    least = costs.pop(route)
+    others = ", ".join(f"{name} {cost / least:.2g}x" for name, cost in costs.items())
     reason = f"the cheapest for {n:,} x {d:,}" + (f" (estimated cost of {others})" if others else "")
-    return Plan(route, reason, best, 1.25 * budget) if route == "krylov" else Plan(route, reason)
+    if route != "krylov":
+        return Plan(route, reason, guess=guess)
+    return Plan(route, reason, _cheapest(costs), 1.25 * min(costs.values()) / step, guess)
+
+
+def _cheapest(costs: dict[Route, float]) -> Route:
+    return min(costs, key=costs.__getitem__)
 
 
 def may_round(source: Source, keep: Keep) -> bool:
@@ -83,24 +92,11 @@ def _square_fits(size: int, workers: int) -> bool:
     return memory.fits(8 * size * size * (4 + workers))
 
 
-def _require_krylov(keep: Keep, side: int, size: int, k: int) -> None:
+def _require_krylov(keep: Keep, side: int, size: int) -> None:
+    k = keep.expected or GUESSED_COUNT
     if keep.needs_all:
         raise TooLargeError(
             f"Finding all {side:,} components needs about {40 * side * side / 1e9:,.1f} GB of memory, which is more "
-            "than "
-            "can be had. Ask for a number of them, such as 50."
+            "than can be had. Ask for a number of them, such as 50."
         )
     memory.require(8 * size * (lanczos.basis_size(k, 16) + 3 * k), f"Finding {k:,} components", "Ask for fewer.")
-
-
-def _looks_flat(source: ArraySource) -> bool:
-    """Whether sampled rows are about as uncorrelated as pure noise, on which Lanczos is slow."""
-    n, d = source.block.shape
-    picks = np.linspace(0, n - 8, 12).astype(int)
-    with np.errstate(all="ignore"), threads.single_blas(), source.working():
-        rows = np.concatenate([source.block.rows(slice(at, at + 8)).to_numpy() for at in picks], dtype=DOUBLE.dtype)
-        rows -= rows.mean(axis=0)
-        products = rows @ rows.T
-        between = products[np.triu_indices(len(rows), 1)]
-        effective_rank = float(products.diagonal().mean() ** 2 / between.var())
-    return not math.isnan(effective_rank) and effective_rank > 0.5 * min(n, d)

@@ -2,58 +2,74 @@
 
 from __future__ import annotations
 
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 
+from .. import threads
 from ..blocks.base import block_size
-from ..contract import SINGLE, Contract
+from ..contract import DOUBLE, SINGLE, Contract
+from ..settings import Goal
 from ..types import Array
 from . import lanczos
-from .linalg import LAPACK_STEPS_FROM, SMALL_MATRIX, Count, Eigenpairs, eigenpairs, multiply
+from .linalg import LARGE_MATRIX, SMALL_MATRIX, Eigenpairs, eigenpairs, eigenpairs_cost, multiply, some_eigenpairs
+
+STEPS_FROM = 64  # for a smaller matrix, the extra calls into LAPACK cost more than they save
 
 
-def dense_cost(size: int, itemsize: int) -> float:
+def cost(size: int, goal: Goal, contract: Contract, flat: bool) -> float:
     """Nanoseconds, on the scale of `blocks.base.Work`."""
-    return size**2 * (60.0 + size * itemsize / 130)
+    direct = _direct_cost(size, goal, contract)
+    if not (budget := _lanczos_budget(size, goal, contract)):
+        return direct
+    assert goal.expected is not None
+    passes = lanczos.usual_passes(goal.expected, block_size(contract.dtype), contract, flat)
+    return direct * (passes / budget if passes < budget else 2)
 
 
-def lanczos_passes(k: int, block: int, contract: Contract, flat: bool = False) -> float:
-    """Block products that Lanczos usually takes."""
-    return (1.0 if contract == SINGLE else 1.35) * ((26 + 5 * k / block) if flat else (6 + 3 * k / block))
-
-
-def step_cost(size: int, k: int, block: int, contract: Contract) -> float:
-    """One Lanczos step, apart from its product."""
-    basis, width = 0.7 * lanczos.basis_size(k, block), block / block_size(contract.dtype)
-    return size * width * (1.2 * basis + 600) + width * dense_cost(int(basis), 8) / 2 + 400_000
-
-
-def _lanczos_budget(size: int, k: int | None, contract: Contract) -> float:
-    """The products after which a dense solve would have been cheaper; 0 if Lanczos is not worth trying."""
-    block = block_size(contract.dtype)
-    if k is None or size < SMALL_MATRIX:
-        return 0
-    budget = dense_cost(size, contract.dtype.itemsize) / (0.4 * size**2 + step_cost(size, k, block, contract))
-    return budget if budget > 1.5 * lanczos_passes(k, block, contract) else 0
-
-
-def cost(size: int, k: int | None, contract: Contract) -> float:
-    dense = dense_cost(size, contract.dtype.itemsize)
-    budget = _lanczos_budget(size, k, contract)
-    return dense * lanczos_passes(k, block_size(contract.dtype), contract) / budget if budget and k else dense
-
-
-def solve(matrix: Array, count: Count, expected: int | None, contract: Contract) -> Eigenpairs:
-    """`matrix` has trace 1. With `expected` None, all eigenvalues are found."""
+def solve(matrix: Array, goal: Goal, contract: Contract) -> Eigenpairs:
+    """`matrix` has trace 1."""
     size = len(matrix)
-    if budget := _lanczos_budget(size, expected, contract):
+    if budget := _lanczos_budget(size, goal, contract):
         stored = {matrix.dtype: matrix, contract.dtype: matrix.astype(contract.dtype, copy=False)}
+        operator = lanczos.Operator(
+            lambda vectors, dtype: multiply(stored[dtype], vectors).astype(float, copy=False),
+            size, block_size(contract.dtype), _product_cost(size),
+        )  # fmt: skip
         with suppress(lanczos.OverBudget):
-            return lanczos.leading(
-                lambda vectors, dtype: multiply(stored[dtype], vectors).astype(float),
-                size, count, contract, contract.dtype, block_size(contract.dtype), budget,
-            )  # fmt: skip
-    if contract == SINGLE and size >= LAPACK_STEPS_FROM and expected is not None and expected < size / 2:
-        pairs = eigenpairs(matrix, count, SINGLE.dtype)
-        if pairs.values[max(0, pairs.vectors.shape[1] - 1)] >= SINGLE.reach * pairs.values[0]:
-            return pairs
-    return eigenpairs(matrix, count)
+            return lanczos.leading(operator, goal.count, contract, contract.dtype, budget)
+    if not _takes_steps(size, goal):
+        return eigenpairs(matrix, goal.count)
+    # SciPy has its own BLAS, whose threads would go on spinning in the way of NumPy's.
+    with threads.single_blas() if size < LARGE_MATRIX else nullcontext():
+        if _takes_float32(size, goal, contract):
+            pairs = some_eigenpairs(matrix, goal.count, SINGLE.dtype)
+            if pairs.values[max(0, pairs.vectors.shape[1] - 1)] >= SINGLE.reach * pairs.values[0]:
+                return pairs
+        return some_eigenpairs(matrix, goal.count, DOUBLE.dtype)
+
+
+def _takes_steps(size: int, goal: Goal) -> bool:
+    return size >= (STEPS_FROM if goal.has_scipy else LARGE_MATRIX) and not goal.wants_most(size)
+
+
+def _takes_float32(size: int, goal: Goal, contract: Contract) -> bool:
+    return contract == SINGLE and size >= LARGE_MATRIX and goal.expected is not None and not goal.needs_all
+
+
+def _direct_cost(size: int, goal: Goal, contract: Contract) -> float:
+    if not _takes_steps(size, goal):
+        return eigenpairs_cost(size)
+    reduction = 0.3 if _takes_float32(size, goal, contract) else 0.45
+    return eigenpairs_cost(size) * (reduction + min(0.4, 1.3 * (goal.expected or size) / size))
+
+
+def _product_cost(size: int) -> float:
+    return 0.45 * size**2
+
+
+def _lanczos_budget(size: int, goal: Goal, contract: Contract) -> float:
+    """The products after which a direct solve would have been cheaper; 0 if Lanczos is not worth trying."""
+    k, block = goal.expected, block_size(contract.dtype)
+    if k is None or goal.needs_all or size < SMALL_MATRIX:
+        return 0
+    budget = _direct_cost(size, goal, contract) / (_product_cost(size) + lanczos.step_cost(size, k, block, contract))
+    return budget if budget > 1.5 * lanczos.usual_passes(k, block, contract) else 0

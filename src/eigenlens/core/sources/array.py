@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from .. import threads
-from ..blocks.base import Block
+from ..blocks.base import Block, placed
 from ..types import Native
 from .base import Merged, RowFunction, Source
 
@@ -47,7 +47,7 @@ class ArraySource(Source):
 
     def apply(self, function: RowFunction, width: int, dtype: np.dtype[Any]) -> Native:
         block, n = self.block, self.n_rows
-        if width > self.n_columns and block.cells == n * self.n_columns:  # the result is the larger part of the work
+        if width > self.n_columns and block.is_dense:  # the result is the larger part of the work
             block.expect_rows(n * width // self.n_columns)
         cells = max(block.cells, n * width)
         # Where the rows are few, every thread would prepare the same large operand; BLAS shares that out better.
@@ -56,8 +56,7 @@ class ArraySource(Source):
         out = np.empty((n, width), dtype)
 
         def fill(span: slice) -> None:
-            if (result := function(block.rows(span), part := out[span])) is not part:
-                part[:] = result
+            placed(function(block.rows(span), part := out[span]), part)
 
         threads.run(fill, threads.split(n, min(threads.count(), cells // block.threaded_from)))
         return out

@@ -1,0 +1,84 @@
+"""Ranges of the rows of a SciPy matrix, taken without copying it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from ..types import Array
+
+
+@dataclass(frozen=True)
+class Compressed:
+    """A range of rows of a CSR or CSC matrix, sharing its arrays. CSC needs sorted indices."""
+
+    data: Array
+    indices: Array
+    starts: Array
+    ends: Array
+    by_rows: bool
+    base: int  # the first row of a CSC range
+    shape: tuple[int, int]
+    whole: Any = None  # the matrix, if these are all of its rows
+
+    @staticmethod
+    def of(matrix: Any) -> Compressed:
+        data, indices, pointers = (np.ascontiguousarray(a) for a in (matrix.data, matrix.indices, matrix.indptr))
+        data = data.view(np.uint8) if data.dtype == bool else data
+        return Compressed(data, indices, pointers[:-1], pointers[1:], matrix.format == "csr", 0, matrix.shape, matrix)
+
+    @cached_property
+    def entries(self) -> int:
+        return int((self.ends - self.starts).sum())
+
+    @property
+    def lines(self) -> tuple[Any, ...]:
+        """The leading arguments of the kernels."""
+        return self.data, self.indices, self.starts, self.ends, len(self.starts), self.base
+
+    def __getitem__(self, spans: tuple[slice, slice]) -> Compressed:
+        rows, columns = spans
+        if columns != slice(None):
+            return Compressed.of(self.scipy[rows, columns])
+        shape = (rows.stop - rows.start, self.shape[1])
+        if shape == self.shape:
+            return self
+        if self.by_rows:
+            return replace(self, starts=self.starts[rows], ends=self.ends[rows], shape=shape, whole=None)
+        starts, ends = self._first_at(rows.start), self._first_at(rows.stop)
+        return replace(self, starts=starts, ends=ends, base=self.base + rows.start, shape=shape, whole=None)
+
+    def _first_at(self, row: int) -> Array:
+        """In every column at once, a binary search for the first entry at or below `row`."""
+        if row in (0, self.shape[0]):
+            return self.ends if row else self.starts
+        low, high = self.starts, self.ends
+        while (open_ := low < high).any():
+            middle = low + (high - low) // 2
+            above = self.indices.take(middle, mode="clip") < self.base + row
+            low, high = np.where(open_ & above, middle + 1, low), np.where(open_ & ~above, middle, high)
+        return low
+
+    def to_csr(self) -> Any:
+        """These rows for SciPy. The result may share the input's arrays, so it must not be changed."""
+        if self.whole is not None:
+            return sp.csr_array(self.whole)
+        lengths = self.ends - self.starts
+        pointers = np.concatenate([[0], np.cumsum(lengths)]).astype(self.starts.dtype)
+        if self.by_rows:
+            where = slice(self.starts[0], self.ends[-1]) if self.shape[0] else slice(0)
+            return sp.csr_array((self.data[where], self.indices[where], pointers), self.shape)
+        places = np.repeat(self.starts - pointers[:-1], lengths) + np.arange(pointers[-1])
+        return sp.csc_array((self.data[places], self.indices[places] - self.base, pointers), self.shape).tocsr()
+
+    @cached_property
+    def scipy(self) -> Any:
+        return self.to_csr() if self.whole is None else self.whole
+
+    @cached_property
+    def transposed(self) -> Any:
+        return self.scipy.T

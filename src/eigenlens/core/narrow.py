@@ -1,0 +1,31 @@
+"""Operations on arrays of very few columns, which NumPy, SciPy and BLAS run at a fraction of their speed."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from .types import Array
+
+FEW_VECTORS = 2
+SHORT_ROW = 16  # numbers
+FOLD = 128  # rows
+
+
+def product(matrix: Any, vectors: Array) -> Array:
+    """`matrix @ vectors`, one at a time if they are few."""
+    if not 0 < vectors.shape[1] <= FEW_VECTORS:
+        return matrix @ vectors
+    return np.array([matrix @ vector for vector in vectors.T]).T
+
+
+def with_row(operation: np.ufunc, rows: Array, row: Array, out: Array) -> Array:
+    """`operation(rows, row, out=out)`. NumPy starts its loop afresh for each row, so short ones are laid end to end."""
+    n, d = rows.shape
+    if not (1 < d <= SHORT_ROW and n > 8 * FOLD and rows.flags.c_contiguous and out.flags.c_contiguous):
+        return operation(rows, row, out=out)
+    folded = n - n % FOLD
+    operation(rows[:folded].reshape(-1, FOLD * d), np.tile(row, FOLD), out=out[:folded].reshape(-1, FOLD * d))
+    operation(rows[folded:], row, out=out[folded:])
+    return out
