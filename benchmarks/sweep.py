@@ -70,7 +70,7 @@ def main(cases, seed):
     for case in range(cases):
         name, X, data, k = draw(np.random.default_rng([seed, case]))
         ours, theirs = PCA(k).fit(data), decomposition.PCA(k).fit(data)
-        their_error, scores = error(X, theirs.components_, theirs.explained_variance_), theirs.transform(data)
+        their_error = error(X, theirs.components_, theirs.explained_variance_)
         cells = []
         for method in METHODS:
             too_large = (method == "score" and X.shape[1] > 1500) or (
@@ -82,8 +82,8 @@ def main(cases, seed):
             ):
                 cells.append("")
                 continue
-            argument = scores if method == "inverse_transform" else data
-            times, _ = race({who: partial(getattr(who, method), argument) for who in (ours, theirs)}, rounds=2)
+            given = {who: who.transform(data) if method == "inverse_transform" else data for who in (ours, theirs)}
+            times, _ = race({who: partial(getattr(who, method), given[who]) for who in given}, rounds=2)
             ratio, counts = times[theirs] / times[ours], their_error <= 1 or not method.startswith("fit")
             ratios[method] += [ratio] * bool(counts)
             cells.append(f"**{ratio:.2f}**" if ratio < 1 and counts else f"{ratio:.2f}")

@@ -9,7 +9,7 @@ from eigenlens import PCA, ConvergenceError, TooLargeError
 from eigenlens.core import keep, memory
 from eigenlens.core.fit import fit
 from eigenlens.core.settings import Settings
-from eigenlens.core.solvers import plan
+from eigenlens.core.solvers import plan, symmetric
 from eigenlens.data.inputs import as_rows
 
 N, D = 700, 450
@@ -158,3 +158,31 @@ def test_a_job_too_large_for_memory_is_refused_unread(monkeypatch):
     monkeypatch.setattr(memory, "capacity", lambda: 2**33)
     with pytest.raises(TooLargeError, match=r"GB of memory.*Ask for"):
         PCA().fit(np.broadcast_to(np.nan, (200_000, 100_000)))
+
+
+@pytest.mark.parametrize("dtype", ["f8", "f4"])
+@pytest.mark.parametrize("gap", [0, 1e-8, 1e-6, 1e-4, 1e-3])
+@pytest.mark.parametrize("copies", [2, 3, 5])
+def test_the_smallest_lanczos_block_finds_every_member_of_a_cluster(copies, gap, dtype):
+    spreads = np.r_[3, 2 * (1 + gap * np.arange(copies)), FALLING[:200]]
+    X = sp.csr_array(exact_spectrum(spreads).astype(dtype))
+    source = as_rows(X).source
+    source.block.compiled = False
+    model = fit(source, Settings(keep.fixed(copies + 3)), plan.Plan("krylov", "")).model
+    assert_contract(model.components, model.variances, X)
+
+
+@pytest.mark.parametrize("dtype", ["f8", "f4"])
+@pytest.mark.parametrize("k", [3, 25, 200, 0.9])
+@pytest.mark.parametrize("kind", DATA)
+def test_only_the_wanted_eigenvectors(kind, k, dtype, monkeypatch):
+    monkeypatch.setattr(symmetric, "SMALL_MATRIX", 10**6)  # no Lanczos
+    monkeypatch.setattr(symmetric, "LARGE_MATRIX", 0)  # LAPACK's steps, in float32 where that may do
+    X = DATA[kind]().astype(dtype)
+    model = fit_by("covariance", X, k)
+    assert_contract(model.components, model.variances, X)
+
+
+@pytest.mark.parametrize(("spreads", "route"), [(0.7 ** np.arange(60), "krylov"), (np.ones(900), "covariance")])
+def test_the_planner_guesses_what_a_fraction_needs(spreads, route):
+    assert PCA(0.9).fit(cloud(2500, spreads, 900)).solver_ == route

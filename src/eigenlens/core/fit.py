@@ -70,9 +70,18 @@ def fit(source: Source, settings: Settings, chosen: plan.Plan | None = None, nor
 
 
 def _thread_policy(source: Source) -> AbstractContextManager[None]:
-    """A small eigenproblem gains nothing from BLAS's threads, which would then spin in the way of ours."""
-    is_small = isinstance(source, ArraySource) and source.workers > 1 and min(source.block.shape) < LARGE_MATRIX
-    return threads.single_blas() if is_small else threads.exclusive()
+    """NumPy's BLAS, SciPy's and we each have threads, and idle ones of BLAS spin in the way of the others.
+
+    So BLAS keeps its threads only for a large eigenproblem, or where they alone do the work.
+    """
+    if not isinstance(source, ArraySource):
+        return threads.exclusive()
+    side = min(source.block.shape)
+    if source.workers > 1:
+        keeps_threads = side >= LARGE_MATRIX
+    else:
+        keeps_threads = side >= 2 * LARGE_MATRIX or (source.block.is_dense and side < LARGE_MATRIX)
+    return threads.exclusive() if keeps_threads else threads.single_blas()
 
 
 def summarize_exactly(source: Source) -> Moments:

@@ -26,7 +26,7 @@ class Centre(NamedTuple):
 
     def for_dtype(self, dtype: np.dtype[np.generic]) -> Centre:
         """The same mean, with an origin that `dtype` holds exactly."""
-        if dtype == DOUBLE.dtype:
+        if dtype == DOUBLE.dtype or not np.count_nonzero(self.origin):
             return self
         origin = self.origin.astype(dtype).astype(float)
         return Centre(origin, self.offset + (self.origin - origin))

@@ -17,7 +17,10 @@ def product(matrix: Any, vectors: Array) -> Array:
     """`matrix @ vectors`, one at a time if they are few."""
     if not 0 < vectors.shape[1] <= FEW_VECTORS:
         return matrix @ vectors
-    return np.array([matrix @ vector for vector in vectors.T]).T
+    out = np.empty((vectors.shape[1], matrix.shape[0]), vectors.dtype)
+    for column in range(len(out)):
+        out[column] = matrix @ vectors[:, column]
+    return out.T
 
 
 def with_row(operation: np.ufunc, rows: Array, row: Array, out: Array) -> Array:

@@ -44,10 +44,11 @@ def numeric_block(frame: Any, positions: Sequence[int] | None = None) -> DenseBl
     else:
         frame = _as_polars(frame, library)
         frame = frame if positions is None else frame[:, list(positions)]
-        dtypes = frame.dtypes
-        alike = len(set(map(type, dtypes))) == 1 and dtypes[0].is_float()  # comparing the dtypes is much slower
-        if alike and _is_quicker_copied(*frame.shape):
-            return DenseBlock(frame.to_numpy())
+        # Asking a wide frame for its dtypes takes as long as copying it. A row and the size tell enough.
+        if len(frame) and _is_quicker_copied(*frame.shape) and set(map(type, frame.row(0))) == {float}:
+            values = frame.to_numpy()
+            if values.dtype.kind == "f" and frame.estimated_size() == values.nbytes:
+                return DenseBlock(values)
         arrays = [polars_numbers(column) for column in frame.get_columns()]
     if refused := [name for name, array in zip(frame.columns, arrays, strict=True) if array is None]:
         raise InputTypeError(

@@ -73,7 +73,7 @@ class Block(ABC):
         return max(2048, self.tile_cells // self.shape[0])
 
     @abstractmethod
-    def work(self, dtype: np.dtype[Any]) -> Work: ...
+    def work(self, dtype: np.dtype[Any], rough: bool) -> Work: ...
 
     @abstractmethod
     def shifted(self, origin: Array, dtype: np.dtype[Any]) -> Native:
@@ -135,7 +135,7 @@ class Block(ABC):
         return np.einsum("ij,ij->i", array, array)[:, None]
 
     def is_finite(self, array: Native) -> bool:
-        return math.isfinite(np.vdot(array, array)) or bool(np.isfinite(array).all())
+        return math.isfinite(np.vdot(flat := array.ravel("K"), flat)) or bool(np.isfinite(array).all())
 
     # Products with the centred rows
 

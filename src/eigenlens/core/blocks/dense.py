@@ -32,19 +32,19 @@ class DenseBlock(Block):
     def __init__(self, values: Any, weights: Array | None = None, first_row: int = 0) -> None:
         super().__init__(values, values.dtype, weights, first_row)
 
-    def work(self, dtype: np.dtype[Any]) -> Work:
+    def work(self, dtype: np.dtype[Any], rough: bool) -> Work:
         n, d = self.shape
-        flop = dtype.itemsize / 340
-        integers = self._uses_integers(dtype)
+        flop = dtype.itemsize / (340 if self.compiled else 500)  # a small block has the threads of BLAS
+        integers = (rough or self.dtype.itemsize == 1) and self._uses_integers(dtype)
         product = 0.8 if self.compiled else 1.6
         if d > WIDEST_FUSED or not self._has_contiguous_rows():
             with np.errstate(all="ignore"):
                 sample = np.asarray(self._sample((n // 24) | 1), float)
                 far = np.abs(sample.mean(axis=0)) > 2 * SHIFT_BEYOND * sample.std(axis=0)
-            product *= 1.2 if self._is_ready(far, dtype) else 2.2  # shifting each tile doubles the work
+            product *= 1.25 if self._is_ready(far, dtype) else 2  # shifting each tile doubles the work
         return Work(
-            n * d * (d * flop * (0.6 if integers else 1) + 0.5),
-            n * d * (n * flop + 1.5),
+            n * d * (d * flop * (0.5 if integers else 1) + 2.5),
+            n * d * (n * flop + 5),
             n * d * product,
             block_size(dtype),
         )
@@ -94,7 +94,7 @@ class DenseBlock(Block):
         # Adding up d x d results costs as much as a few hundred rows. Short float32 sums keep their error small.
         d = self.shape[1]
         rows = max(2048 if products else 32, 2**17 // d)
-        return self._tiles(origin, dtype, min(rows, 2048 if products else 256) if dtype == SINGLE.dtype else rows)
+        return self._tiles(origin, dtype, min(rows, 8192 if products else 256) if dtype == SINGLE.dtype else rows)
 
     def operand(self, vectors: Array, dtype: np.dtype[Any]) -> Array:
         vectors = vectors.astype(dtype, copy=False)
@@ -112,7 +112,7 @@ class DenseBlock(Block):
         (n, d), k = self.shape, matrix.shape[1]
         out = np.empty((n, k), dtype) if out is None else out
         # The kernel needs its operand in the cache, and to read the rows in few enough streams.
-        is_quicker = self.compiled and 0 < d * k <= AFFINE_CELLS and n > d
+        is_quicker = self.compiled and k > 1 and d * k <= AFFINE_CELLS and n > d
         if not (is_quicker and (self._has_contiguous_rows() or (d <= 32 and calls.can_read(self.values)))):
             return super().affine(origin, matrix, shift, dtype, out)
         if not calls.affine(self.values, origin, matrix, shift, out):

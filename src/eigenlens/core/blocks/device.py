@@ -88,7 +88,7 @@ class DeviceBlock(Block):
     def shape(self) -> tuple[int, int]:
         return int(self.values.shape[0]), int(self.values.shape[1])
 
-    def work(self, dtype: np.dtype[Any]) -> Work:
+    def work(self, dtype: np.dtype[Any], rough: bool) -> Work:
         # From the data sheets of data-centre cards: 40 TFLOP/s and 2 TB/s, beside a host of several cores.
         n, d = self.shape
         return Work(n * d * (d / 3000 + 0.15), n * d * (n / 3000 + 0.3), n * d * 0.25, 16)

@@ -44,22 +44,25 @@ class SparseBlock(Block):
         super().__init__(Compressed.of(matrix), matrix.dtype, weights, first_row)
         self._ranges: dict[int, list[tuple[slice, Compressed]]] = {}
         if not self.values.by_rows:  # cutting CSC between rows takes a search in every column
-            self.threaded_from *= max(1, self.shape[1] // 1000)
+            self.threaded_from *= 4 + self.shape[1] // 1000
 
     @property
     def cells(self) -> int:
         return int(self.values.entries)
 
-    def work(self, dtype: np.dtype[Any]) -> Work:
+    def work(self, dtype: np.dtype[Any], rough: bool) -> Work:
         n, d = self.shape
-        product = self.cells * (1.5 if self.compiled else 3.5) + (25 if self.compiled else 8) * (n + d) + 60_000
+        product = self.cells * (2.5 if self.compiled else 3.3)
         vectors = block_size(dtype) // 2 if self.compiled else narrow.FEW_VECTORS
-        return Work(min(self._square_work(n, d)), min(self._square_work(d, n)), product, vectors)
+        return Work(min(self._square_work(n, d)), min(self._square_work(d, n, skew=3)), product, vectors)
 
-    def _square_work(self, length: int, size: int) -> tuple[float, float]:
-        """The cost of the products between `size` lines of this length: from the entries, and from dense tiles."""
-        pairs = 1.2 * self.cells**2 / length
-        from_entries = pairs * (0.4 if self.compiled else 6) + 20 * self.cells + 6 * size**2
+    def _square_work(self, length: int, size: int, skew: float = 1.2) -> tuple[float, float]:
+        """The cost of the products between `size` lines of this length: from the entries, and from dense tiles.
+
+        `skew` allows for entries that crowd into some positions, as they do into the columns of common words.
+        """
+        pairs = skew * self.cells**2 / length
+        from_entries = pairs * (0.25 if self.compiled else 7) + 35 * self.cells + 2 * size**2
         return from_entries, length * size * (size / 42 + 3)
 
     def rows(self, span: slice) -> Self:
@@ -93,7 +96,7 @@ class SparseBlock(Block):
             tile = self.values[span, :].to_csr()
             tile = sp.csr_array((tile.data.astype(float), tile.indices.copy(), tile.indptr.copy()), tile.shape)
             tile.sum_duplicates()
-            if origin.any():
+            if np.count_nonzero(origin):
                 tile = tile - sp.csr_array(np.ones((tile.shape[0], 1))) @ sp.csr_array(origin[None])
                 tile.sum_duplicates()
             yield span, tile
@@ -103,7 +106,7 @@ class SparseBlock(Block):
 
     def tiles(self, origin: Array, dtype: np.dtype[Any], width: int = 0) -> Iterator[tuple[slice, Compressed]]:
         step = min(SUMMED_AT_ONCE, max(256, 2**22 // max(width, 1)))
-        if origin.any():
+        if np.count_nonzero(origin):
             return ((span, Compressed.of(tile)) for span, tile in self._copies(origin, step))
         return iter(self._row_ranges(step))
 
@@ -170,7 +173,7 @@ class SparseBlock(Block):
         n, d = self.shape
         weights = np.ones(n) if self.weights is None else np.ascontiguousarray(self.weights)
         linear, quadratic = np.zeros(d), np.zeros((d, d) if products else d)
-        if self.compiled and not products and unit is None and not origin.any():
+        if self.compiled and not products and unit is None and not np.count_nonzero(origin):
             cells = np.zeros(d if self.values.by_rows else n)
             kernel("sparse.column_squares", self.values.by_rows)(*self.values.lines, weights, cells, linear, quadratic)
             return Sums(linear, quadratic, 0.0)

@@ -153,8 +153,8 @@ def normal_product(x: Array, origin: Array, b: Array, shift: Array, weights: Arr
 
 
 def is_thin(b: Array) -> bool:
-    """Whether a row of `b` fits the register tile."""
-    return 0 < b.shape[1] <= 3 * lanes(b.dtype)
+    """Whether a row of `b` fits the register tile. BLAS is quicker with a single vector."""
+    return 1 < b.shape[1] <= 3 * lanes(b.dtype)
 
 
 def thin(b: Array) -> Array:

@@ -34,7 +34,7 @@ def works_on_rows(source: Source) -> bool:
 
 def solve(source: Source, problem: Problem, count: Count, budget: float) -> Eigenpairs:
     centre, factors = problem.scaling.centre, problem.factors[:, None]
-    work = source.block.work(problem.dtype) if isinstance(source, ArraySource) else READING
+    work = source.work(problem.dtype) if isinstance(source, ArraySource) else READING
 
     def leading(times: Callable[[Array, np.dtype[Any]], Array], size: int) -> Eigenpairs:
         operator = lanczos.Operator(times, size, work.vectors, work.product)

@@ -9,8 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .. import threads
-from ..blocks.base import block_size
+from .. import narrow, threads
 from ..contract import DOUBLE, SINGLE, Contract
 from ..settings import Count
 from ..types import Array
@@ -34,15 +33,23 @@ def basis_size(k: int, block: int) -> int:
     return 2 * k + 12 * max(block, 6)
 
 
-def usual_passes(k: int, block: int, contract: Contract, flat: bool = False) -> float:
-    """The products that a search takes."""
-    return (1.0 if contract == SINGLE else 1.35) * ((26 + 5 * k / block) if flat else (6 + 3 * k / block))
+def usual_passes(k: int, block: int, contract: Contract, flatness: float = 0.0) -> float:
+    """The products that a search takes. `flatness` is 0 for a spectrum that falls as 1/i, and 1 for pure noise."""
+    return (1.0 if contract == SINGLE else 1.45) * (4.2 + 19 * flatness + (2.8 + 0.5 * flatness) * k / block)
+
+
+def budget(k: int, block: int, contract: Contract, alternative: float) -> float:
+    """The products to allow, when another way costs `alternative` times as much as a search of pure noise.
+
+    Give up on having spent as much as the other way costs, unless even the slowest search would end sooner than it.
+    """
+    return usual_passes(k, block, contract, 1) * (1.25 * alternative if alternative < 0.5 else max(1.5, alternative))
 
 
 def step_cost(size: int, k: int, block: int, contract: Contract) -> float:
     """One step, apart from its product."""
-    basis, width = 0.7 * basis_size(k, block), block / block_size(contract.dtype)
-    return size * width * (1.2 * basis + 600) + width * eigenpairs_cost(int(basis)) / 2 + 400_000
+    basis = min(basis_size(k, block), 1.2 * block * usual_passes(k, block, contract))
+    return block * (size * (16 + basis * contract.dtype.itemsize / 80) + basis**2 / 2) + 220_000
 
 
 @dataclass
@@ -86,14 +93,14 @@ def _stage(
     search: _Search, known: Eigenpairs, count: Count, dtype: np.dtype[Any], block: int
 ) -> tuple[Eigenpairs, bool]:
     """The next eigenpairs after the `known` ones, and whether those are all that is needed."""
-    contract, reach = search.contract, (SINGLE.reach / 2 if dtype == SINGLE.dtype else DOUBLE.reach)
+    contract, precision = search.contract, SINGLE if dtype == SINGLE.dtype else DOUBLE
+    reach = precision.reach / 2 if precision == SINGLE else precision.reach
     tolerance = contract.residual * (0.7 if contract == SINGLE else 0.2)
     basis = _Basis(search, known.vectors, dtype, block)
-    wait = 0
+    pace = _Pace(search.operator)
     while True:
         basis.grow()
-        wait -= 1
-        if wait > 0 and not basis.is_full:
+        if not pace.is_due() and not basis.is_full:
             continue
         values, rotation, residuals = basis.ritz_pairs()
         largest = known.values[0] if len(known.values) else values[0]
@@ -102,7 +109,7 @@ def _stage(
         k = max(1, count(np.concatenate([known.values, values])) - len(known.values))
         basis.limit = max(basis.limit, basis_size(k, block))
         if k >= len(values):
-            wait = max(1, len(values) // (4 * block), (k - len(values)) // block)
+            pace.wait(max(len(values) // (4 * block), (k - len(values)) // block))
             continue
 
         finished = len(values) < 2 * k + block or values[k - 1] + residuals[k - 1] >= reach * values[0]
@@ -110,31 +117,53 @@ def _stage(
             excess = np.max(residuals[:k] / (tolerance * values[:k])) if values[k - 1] >= reach * values[0] else 30.0
         else:
             k = int(np.count_nonzero(values >= 30 * reach * values[0]))
-            excess = np.max(residuals[:k]) / (0.1 * (SINGLE if dtype == SINGLE.dtype else DOUBLE).floor * values[0])
+            excess = np.max(residuals[:k]) / (0.1 * precision.floor * values[0])
         if excess <= 1:
-            if _may_hide_repeats(values[:k], block, max(10 * tolerance, 1e-6), finished):
+            # Eigenvalues are not told apart within some multiple of the rounding error, nor yet of their residuals.
+            least, most = 1e-6 * values[:k], max(10 * tolerance, 1e-6) * values[:k]
+            rounding = np.clip(10 * precision.floor * values[0], least, most)
+            if _may_hide_repeats(values[:k], block, rounding, finished):
                 return _stage(search, known, count, dtype, 2 * block)
-            return Eigenpairs(values[:k], basis.vectors(rotation[:, :k]).astype(float)), finished
-        wait = _steps_to_next_look(search.operator, len(values), k, excess)
+            if not _may_hide_repeats(values[:k], block, np.clip(100 * residuals[:k], rounding, most), finished):
+                return Eigenpairs(values[:k], basis.vectors(rotation[:, :k]).astype(float)), finished
+            excess = 10.0
+        pace.saw(float(excess), len(values), k)
         if basis.is_full:
             kept = (len(values) + k) // 2 - 2 * block
             basis.restart(values[:kept], rotation[:, :kept])
 
 
-def _steps_to_next_look(operator: Operator, basis: int, k: int, excess: float) -> int:
-    """Looking at the residuals has a cost, and so has going on past convergence. This interval balances the two."""
-    step = operator.cost + 100_000 + operator.size * basis
-    balanced = math.sqrt(eigenpairs_cost(basis) / step * (10 + 5 * k / operator.block))
-    return int(
-        min(max(math.log(excess, 20), balanced), 1 + math.log(excess, 1.5))
-    )  # residuals fall between these rates
+class _Pace:
+    """When next to look at the residuals. Each look has a cost, and so has each step past convergence."""
+
+    def __init__(self, operator: Operator) -> None:
+        self.operator, self.steps, self.due = operator, 0, 1
+        self.last = (0, 0.0)  # the step and the logarithm of the excess at the last look
+
+    def is_due(self) -> bool:
+        """Counts a step."""
+        self.steps += 1
+        return self.steps >= self.due
+
+    def wait(self, steps: float) -> None:
+        self.due = self.steps + max(1, round(steps))
+
+    def saw(self, excess: float, basis: int, k: int) -> None:
+        """Residuals are `excess` times too large. They fall ever faster, but rarely by more than 20 times in a step."""
+        operator, left = self.operator, math.log(excess)
+        (then, before), self.last = self.last, (self.steps, left)
+        rate = 1.25 * (before - left) / (self.steps - then) if then else 1.0
+        look, step = 100_000 + eigenpairs_cost(basis), operator.cost + 200_000 + operator.size * basis
+        affordable = math.sqrt(2 * look / step * (10 + 5 * k / operator.block))
+        self.wait(max(left / 3 - 0.5, min(left / max(rate, 0.2), affordable)))
 
 
-def _may_hide_repeats(values: Array, block: int, closeness: float, finished: bool) -> bool:
+def _may_hide_repeats(values: Array, block: int, blur: Array, finished: bool) -> bool:
     """A block of b vectors sees at most b copies of an eigenvalue. More copies of the last one kept change nothing."""
     first, last = values[: max(0, len(values) - block + 1)], values[block - 1 :]
-    filled = first - last <= closeness * first
-    return bool(np.any(filled & (first - values[-1] > closeness * first) if finished else filled))
+    blur = np.maximum(blur[: len(first)], blur[block - 1 :])
+    filled = first - last <= blur
+    return bool(np.any(filled & (first - values[-1] > blur) if finished else filled))
 
 
 class _Basis:
@@ -183,12 +212,12 @@ class _Basis:
         for attempt in range(8):
             overlap = multiply(rows, vectors)
             vectors = vectors - multiply(rows.T, overlap)
-            sizes, turn = np.linalg.eigh(vectors.T @ vectors)
+            sizes, turn = np.linalg.eigh(narrow.product(vectors.T, vectors))
             # Normalising magnifies what rounding left of the basis, by as much as the vectors have shrunk.
             is_clean = sizes[0] > 0.02 * (sizes[-1] + np.vdot(overlap, overlap)) > 1e-280
             if not is_clean and (attempt > 2 or not sizes[-1] > 1e-280):
                 vectors = vectors + 1e-12 * self.search.rng.standard_normal(vectors.shape)
-                sizes, turn = np.linalg.eigh(vectors.T @ vectors)
+                sizes, turn = np.linalg.eigh(narrow.product(vectors.T, vectors))
             vectors = ((turn / np.sqrt(np.maximum(sizes, 1e-14 * sizes[-1]))).T @ vectors.T).T
             if is_clean:
                 return vectors

@@ -32,7 +32,7 @@ def eigenpairs(matrix: Array, count: Count) -> Eigenpairs:
 
 def eigenpairs_cost(size: int) -> float:
     """Nanoseconds, on the scale of `blocks.base.Work`."""
-    return size**2 * (70.0 + size / 16)
+    return 60_000 + size**2 * (70.0 + size / 16)
 
 
 def some_eigenpairs(matrix: Array, count: Count, dtype: np.dtype[Any]) -> Eigenpairs:
@@ -44,20 +44,32 @@ def some_eigenpairs(matrix: Array, count: Count, dtype: np.dtype[Any]) -> Eigenp
     packed, diagonal, beside, tau, _ = reduce(
         np.array(matrix.T, dtype, order="F"), lower=1, lwork=int(workspace(size)[0]), overwrite_a=1
     )
-    rising, failed = lapack.dsterf(diagonal, beside)
+    rising, vectors = _tridiagonal_pairs(diagonal.astype(float), beside.astype(float), count)
     values = np.maximum(rising[::-1], 0)
-    if not (k := min(count(values), size)):
+    if not (k := count(values)):
         return Eigenpairs(values, np.zeros((size, 0)))
-    if is_few := not failed and k <= 30 + size / 4:  # then inverse iteration beats finding them all
-        blocks, ends = np.ones(size, np.int32), np.full(size, size, np.int32)
-        vectors, failed = lapack.dstein(diagonal, beside, rising[-k:], blocks, ends)
-    if failed or not is_few:
-        _, vectors, failed = lapack.dstevd(diagonal, beside)
-    if failed:
-        raise np.linalg.LinAlgError("LAPACK's eigensolver did not converge")
     vectors = np.asfortranarray(vectors[:, ::-1][:, :k], dtype)
     vectors[1:] = reflect("L", "N", packed[1:, :-1], tau, vectors[1:], 64 * k + 4160)[0]
     return Eigenpairs(values, vectors)
+
+
+def _tridiagonal_pairs(diagonal: Array, beside: Array, count: Count) -> tuple[Array, Array]:
+    """All eigenvalues, rising, and at least the wanted vectors: by inverse iteration, if those are few."""
+    from scipy.linalg import lapack
+
+    size = len(diagonal)
+    if count(np.sort(np.abs(diagonal))[::-1]) <= 30 + size / 4:  # the diagonal falls roughly as the eigenvalues do
+        values, failed = lapack.dsterf(diagonal, beside)
+        if not failed:
+            wanted = values[-max(1, count(np.maximum(values[::-1], 0))) :]
+            blocks, ends = np.ones(size, np.int32), np.full(size, size, np.int32)
+            vectors, failed = lapack.dstein(diagonal, beside, wanted, blocks, ends)
+        if not failed:
+            return values, vectors
+    values, vectors, failed = lapack.dstevd(diagonal, beside)
+    if failed:
+        raise np.linalg.LinAlgError("LAPACK's eigensolver did not converge")
+    return values, vectors
 
 
 def singular_pairs(root: Array, count: Count) -> Eigenpairs:

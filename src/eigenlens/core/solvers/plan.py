@@ -17,6 +17,7 @@ from .sample import Sample
 Route = Literal["covariance", "gram", "krylov"]
 GUESSED_COUNT = 100  # components, when a rule will decide
 MOST_PASSES = 5000
+SPARSE_FLATNESS = 0.25  # counts of words or genes have a few strong components, and then a level floor
 
 
 class Plan(NamedTuple):
@@ -35,45 +36,54 @@ def choose(source: Source, settings: Settings, may_square_columns: bool = True) 
         _require_krylov(keep, d, d)
         return Plan("krylov", f"the {d:,} x {d:,} cross products are too large to hold")
 
-    n, contract = source.n_rows, source.contract
-    if may_square_columns and d <= max(64, min(n, 200)):
+    if may_square_columns and d <= max(64, min(source.n_rows, 200)):
         return Plan("covariance", f"{d} columns make small cross products")
+    return _by_cost(source, settings, may_square_columns)
+
+
+def _by_cost(source: ArraySource, settings: Settings, may_square_columns: bool) -> Plan:
+    (n, d), keep, contract = source.block.shape, settings.keep, source.contract
     may_iterate = not keep.needs_all and min(n, d) > SMALL_MATRIX
-    sample = Sample(source, settings.standardize)
-    guess = sample.components_for(keep.fraction) if may_iterate and keep.fraction else None
+    sample = Sample(source, settings.standardize) if may_iterate and (source.block.is_dense or d < 100_000) else None
+    guess = sample.components_for(keep.fraction) if sample and keep.fraction else None
     goal = Goal(len, guess or keep.expected, keep.needs_all, settings.has_scipy)
-    work, size = source.block.work(contract.dtype), n if krylov.works_on_rows(source) else d
+    work = source.work(contract.dtype, may_round(source, keep._replace(expected=goal.expected)))
+    size, kept = n if krylov.works_on_rows(source) else d, min(n, d, goal.expected or n)
+
     squares: dict[Route, tuple[int, float]] = {}  # the size of the matrix, and the work apart from decomposing it
     if may_square_columns and _square_fits(d, source.workers) and (d <= 4 * n or not keep.needs_all):
-        squares["covariance"] = d, work.scatter
+        squares["covariance"] = d, work.scatter + 11 * d * d
     if _square_fits(n, source.workers) and n < 2 * d:
-        squares["gram"] = n, work.gram + work.product * (1 + min(n, goal.expected or n) / 32)
+        squares["gram"] = n, work.gram + 7 * n * n + work.product * (1 + kept / 32) + 30 * d * kept
     if not squares:
         _require_krylov(keep, min(n, d), size)
         return Plan("krylov", f"neither side of {n:,} x {d:,} is small enough to square")
-    kept = min(n, d, goal.expected or n)
     memory.require(24 * d * kept, f"Keeping {kept:,} components of {n:,} x {d:,}", "Ask for fewer.")
 
-    k = goal.expected or GUESSED_COUNT
-    may_iterate = may_iterate and lanczos.basis_size(k, work.vectors) + 2 * work.vectors < min(n, d)
-    step = work.product + lanczos.step_cost(size, k, work.vectors, contract)
+    k, block = goal.expected or GUESSED_COUNT, work.vectors
+    may_iterate = may_iterate and lanczos.basis_size(k, block) + 2 * block < min(n, d)
+    step = work.product + lanczos.step_cost(size, k, block, contract)
 
-    def estimates(flat: bool) -> dict[Route, float]:
-        costs = {route: rest + symmetric.cost(side, goal, contract, flat) for route, (side, rest) in squares.items()}
+    def estimates(flatness: float) -> dict[Route, float]:
+        costs = {
+            route: rest + symmetric.cost(side, goal, contract, flatness) for route, (side, rest) in squares.items()
+        }
         if may_iterate:
-            costs["krylov"] = step * (1 + lanczos.usual_passes(k, work.vectors, contract, flat))
+            costs["krylov"] = step * (1 + lanczos.usual_passes(k, block, contract, flatness))
         return costs
 
-    costs = estimates(False)
-    if _cheapest(costs) != _cheapest(if_flat := estimates(True)) and sample.looks_flat():
-        costs = if_flat
-    route = _cheapest(costs)
-    least = costs.pop(route)
+    costs = estimates(0 if source.block.is_dense else SPARSE_FLATNESS)
+    if sample and source.block.is_dense and _cheapest(costs) != _cheapest(estimates(1)):
+        costs = estimates(symmetric.flatness(sample.effective_rank(), min(n, d)))
+    least = costs.pop(route := _cheapest(costs))
     others = ", ".join(f"{name} {cost / least:.2g}x" for name, cost in costs.items())
     reason = f"the cheapest for {n:,} x {d:,}" + (f" (estimated cost of {others})" if others else "")
     if route != "krylov":
         return Plan(route, reason, guess=guess)
-    return Plan(route, reason, _cheapest(costs), 1.25 * min(costs.values()) / step, guess)
+    on_noise, fallback = estimates(1), _cheapest(costs)
+    return Plan(
+        route, reason, fallback, lanczos.budget(k, block, contract, on_noise[fallback] / on_noise[route]), guess
+    )
 
 
 def _cheapest(costs: dict[Route, float]) -> Route:

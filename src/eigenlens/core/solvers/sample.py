@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -33,17 +34,17 @@ class Sample:
             products /= products.trace()
         return products if np.isfinite(products).all() else np.zeros_like(products)
 
-    def looks_flat(self) -> bool:
-        """Whether the rows are about as uncorrelated as pure noise, on which Lanczos is slow."""
-        if not self.source.block.is_dense:
-            return False
-        between = self._products[np.triu_indices(RUNS * RUN, 1)]
-        return bool(self._products.diagonal().mean() ** 2 > 0.5 * min(self.source.block.shape) * between.var())
+    def effective_rank(self) -> float:
+        """1 over the sum of the squared shares of variance."""
+        products, m = self._products, RUNS * RUN
+        between = (np.einsum("ij,ij", products, products) - products.diagonal() @ products.diagonal()) * m / (m - 1)
+        # Centring gives each pair of rows a product of -1 / (m - 1) of their squared length.
+        return float(1 / (max(between - 1 / (m - 1) ** 2, 0) + 1 / self.source.n_rows))
 
-    def components_for(self, fraction: float) -> int | None:
-        """About how many components reach this share of the variance; None if too many for the sample to tell."""
-        if not self.source.block.is_dense:
-            return None
-        reached = np.cumsum(np.linalg.eigvalsh(self._products)[::-1])
-        count = int(np.searchsorted(reached, fraction)) + 1
-        return round(count * (1 + count / 16)) if count <= RUNS * RUN // 4 else None
+    def components_for(self, fraction: float) -> int:
+        """About how many components reach this share of the variance."""
+        with threads.single_blas():
+            reached = np.cumsum(np.linalg.eigvalsh(self._products)[::-1])
+        # A sample needs fewer than the whole, the more so the nearer it comes to needing all that it has.
+        count, most = int(np.searchsorted(reached, fraction)) + 1, fraction * RUNS * RUN
+        return math.ceil(min(count / max(1 - count / most, 1e-3) ** 1.25, fraction * min(self.source.block.shape)))

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from .. import threads
-from ..blocks.base import Block, placed
+from ..blocks.base import Block, Work, placed
 from ..types import Native
 from .base import Merged, RowFunction, Source
 
@@ -29,6 +29,12 @@ class ArraySource(Source):
         if self.workers == 1:
             return [self.block]
         return [self.block.rows(span) for span in threads.split(self.n_rows, self.workers)]
+
+    def work(self, dtype: np.dtype[Any], rough: bool = False) -> Work:
+        """The block's costs, shared among the threads. What a product does with its vectors is not shared."""
+        scatter, gram, product, vectors = self.block.work(dtype, rough)
+        serial = 100_000 + vectors * (9 * self.n_columns + self.n_rows)
+        return Work(scatter / self.workers, gram / self.workers, product / self.workers + serial, vectors)
 
     def reduce(self, function: Callable[[Block], Merged]) -> Merged:
         if self.workers == 1:
