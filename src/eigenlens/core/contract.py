@@ -36,7 +36,7 @@ class Contract(NamedTuple):
         loads = diagonal @ vectors**2
         deviations = np.sqrt(variances)
         slack = self.relative * deviations + self.floor * deviations[0]
-        errors = error * loads + 2 * PRODUCT_ERROR[DOUBLE.dtype] * largest  # the second term is the eigensolver's
+        errors = error * loads + EIGENSOLVER_ERROR * np.linalg.norm(variances)
         residuals = noise * np.sqrt(loads) / (self.residual * variances + self.floor * largest)
         return bool(np.all(errors <= slack * (2 * deviations + slack)) and residuals.max() <= 1)
 
@@ -47,6 +47,7 @@ SINGLE = Contract(np.dtype("float32"), relative=1e-4, floor=1e-6, residual=2e-4,
 # The error of a blocked cross product, as a share of the diagonal entries. Discrete data, whose rounding errors do not
 # cancel, sets these figures.
 PRODUCT_ERROR = {DOUBLE.dtype: 1e-14, SINGLE.dtype: 3e-6}
+EIGENSOLVER_ERROR = 1.5e-15  # in a small eigenvalue, as a share of the norm of all; four times the most that was seen
 
 
 def contract_for(dtype: np.dtype[Any]) -> Contract:

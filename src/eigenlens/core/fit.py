@@ -54,7 +54,7 @@ def fit(source: Source, settings: Settings, chosen: plan.Plan | None = None, nor
             route = "gram+qr" if unsquared else route
         else:
             try:
-                pairs = krylov.solve(source, problem, goal.count, chosen.budget)
+                pairs = krylov.solve(source, problem, goal, chosen.budget)
             except OverBudget:
                 if chosen.fallback:
                     return fit(

@@ -46,7 +46,6 @@ class Block(ABC):
     compiled_from = math.inf  # stored numbers in a job; below this, loading a kernel takes longer than it saves
     threaded_from = 150_000  # stored numbers for each thread; less work than this is done before a thread wakes
     tile_cells = 2**19  # fits a core's share of the last-level cache
-    far_shift = 4.0  # a squared distance from origin to mean, in variances, past which sums are taken again
 
     def __init__(self, values: Any, dtype: np.dtype[Any], weights: Array | None, first_row: int) -> None:
         self.values, self.dtype, self.weights, self.first_row = values, dtype, weights, first_row
@@ -175,7 +174,7 @@ class Block(ABC):
         """`(values - mean).T @ vectors`."""
         centre, k, total = centre.for_dtype(dtype), vectors.shape[1], None
         for span, tile in self.tiles(centre.origin, dtype, k):
-            total = _added(total, self.host(self.transposed_times(tile, self.operand(vectors[span], dtype)))[:, :k])
+            total = added(total, self.host(self.transposed_times(tile, self.operand(vectors[span], dtype)))[:, :k])
         assert total is not None
         return _less_outer(total, centre.offset, ones(len(vectors)) @ vectors)
 
@@ -191,7 +190,7 @@ class Block(ABC):
         total, sums = None, np.zeros(k)
         for span, tile, scores in self._score_tiles(centre, vectors, dtype):
             scores = self._weighted(span, scores, dtype)
-            total = _added(total, self.host(self.transposed_times(tile, scores))[:, :k])
+            total = added(total, self.host(self.transposed_times(tile, scores))[:, :k])
             sums += self.host(self.native(ones(scores.shape[0]), dtype) @ scores)[:k]
         assert total is not None
         return total, sums
@@ -241,7 +240,7 @@ class Block(ABC):
         """Mean and squares, with all cross products if asked, multiplying in `dtype` or, if `rough`, maybe in less."""
         return summing.summarize(self, products, dtype, rough)
 
-    def guess_origin(self) -> Array:
+    def guess_origin(self, dtype: np.dtype[Any]) -> Array:
         """Near the mean, from rows spread over the block; exactly the value of a constant column."""
         sample = np.asarray(self._sample((self.shape[0] // 24) | 1), float)
         return sample[0] + np.add.reduce(sample - sample[0]) / len(sample)
@@ -255,8 +254,8 @@ class Block(ABC):
             rows = self._weighted(span, tile, dtype, 0.5)
             rows = rows if unit is None else rows / self.native(unit, dtype)
             roots = self.native(ones(rows.shape[0]) if self.weights is None else np.sqrt(self.weights[span]), dtype)
-            linear = _added(linear, self.host(roots @ rows))
-            quadratic = _added(
+            linear = added(linear, self.host(roots @ rows))
+            quadratic = added(
                 quadratic, self.host(self.cross_products(rows) if products else self._column_squares(rows))
             )
         assert linear is not None and quadratic is not None
@@ -321,7 +320,7 @@ def placed(result: Native, out: Array | None) -> Native:
     return out
 
 
-def _added(total: Array | None, part: Array) -> Array:
+def added(total: Array | None, part: Array) -> Array:
     return part.astype(float, copy=False) if total is None else np.add(total, part, out=total)
 
 

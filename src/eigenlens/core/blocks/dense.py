@@ -14,7 +14,7 @@ from ..moments import SHIFT_BEYOND, Centre
 from ..threads import spans
 from ..types import Array
 from .base import WIDEST_FUSED, Block, Work, block_size, ones, spacing_of
-from .summing import Sums
+from .summing import FAR_SHIFT, Sums
 
 INTEGERS_FROM = 96  # columns; below this, rounding to integers takes longer than it saves
 BLAS_FROM = 1200  # columns; above this, BLAS forms cross products as fast as the float kernel
@@ -48,6 +48,14 @@ class DenseBlock(Block):
             n * d * product,
             block_size(dtype),
         )
+
+    def guess_origin(self, dtype: np.dtype[Any]) -> Array:
+        """Zero, if that is near enough: without a kernel, shifting takes a copy."""
+        origin = super().guess_origin(dtype)
+        if self.compiled or self.cells < 16 * TINY or self.dtype != dtype:
+            return origin
+        is_near = origin**2 <= 0.6 * FAR_SHIFT[dtype] * np.var(self._sample((self.shape[0] // 48) | 1), 0, float)
+        return np.zeros_like(origin) if is_near.all() else origin
 
     def shifted(self, origin: Array, dtype: np.dtype[Any]) -> Array:
         return self._shift_into(self._buffer(self.shape[0], dtype), self.values, origin)
@@ -92,9 +100,10 @@ class DenseBlock(Block):
 
     def _tiles_to_square(self, origin: Array, dtype: np.dtype[Any], products: bool) -> Iterator[tuple[slice, Array]]:
         # Adding up d x d results costs as much as a few hundred rows. Short float32 sums keep their error small.
-        d = self.shape[1]
-        rows = max(2048 if products else 32, 2**17 // d)
-        return self._tiles(origin, dtype, min(rows, 8192 if products else 256) if dtype == SINGLE.dtype else rows)
+        rows = max(2048 if products else 32, 2**17 // self.shape[1])
+        if dtype == SINGLE.dtype:
+            return self._tiles(origin, dtype, min(rows, 8192 if products else 256))
+        return self._tiles(origin, dtype, SUMMED_AT_ONCE if products and self._is_ready(origin, dtype) else rows)
 
     def operand(self, vectors: Array, dtype: np.dtype[Any]) -> Array:
         vectors = vectors.astype(dtype, copy=False)
@@ -113,11 +122,19 @@ class DenseBlock(Block):
         out = np.empty((n, k), dtype) if out is None else out
         # The kernel needs its operand in the cache, and to read the rows in few enough streams.
         is_quicker = self.compiled and k > 1 and d * k <= AFFINE_CELLS and n > d
-        if not (is_quicker and (self._has_contiguous_rows() or (d <= 32 and calls.can_read(self.values)))):
+        if not (is_quicker and (d <= 32 or self._has_contiguous_rows())):
             return super().affine(origin, matrix, shift, dtype, out)
-        if not calls.affine(self.values, origin, matrix, shift, out):
-            self.require_finite()
+        for span, part, left in self._readable(origin, dtype, n):
+            if not calls.affine(part, left, matrix, shift, out[span]):
+                self.require_finite()
         return out
+
+    def _readable(self, origin: Array, dtype: np.dtype[Any], most: int) -> Iterator[tuple[slice, Array, Array]]:
+        """Up to `most` rows at a time in a form that kernels read, and what is still to be subtracted from them."""
+        if calls.can_read(self.values):
+            return ((span, self.values[span], origin) for span in spans(self.shape[0], most))
+        rows = -(-self._tile_rows(0) // calls.INTEGER_DEPTH) * calls.INTEGER_DEPTH
+        return ((span, tile, np.zeros(len(origin))) for span, tile in self._tiles(origin, dtype, rows))
 
     def _affine_tile(self, tile: Array, operand: Array, shift: Array, out: Array | None) -> Array:
         if self.compiled and calls.is_thin(operand):
@@ -161,13 +178,7 @@ class DenseBlock(Block):
         blas_is_as_fast = products and d > BLAS_FROM and not integers
         if not self.compiled or self.weights is not None or unit is not None or blas_is_as_fast:
             return super().sums(origin, unit, products, dtype, rough)
-        if calls.can_read(self.values):
-            parts: Iterator[tuple[Array, Array]] = (
-                (self.values[s], origin) for s in spans(self.shape[0], SUMMED_AT_ONCE)
-            )
-        else:
-            tiles = self._tiles(origin, dtype, -(-self._tile_rows(0) // calls.INTEGER_DEPTH) * calls.INTEGER_DEPTH)
-            parts = ((tile, np.zeros(d)) for _, tile in tiles)
+        parts = ((part, left) for _, part, left in self._readable(origin, dtype, SUMMED_AT_ONCE))
         if not products:
             linear, squares = sum(np.array(calls.column_squares(*part, dtype)) for part in parts)  # type: ignore[misc]
             return Sums(linear, squares, 0.0)

@@ -17,10 +17,10 @@ from .. import narrow
 from ..contract import DOUBLE, PRODUCT_ERROR
 from ..kernels import calls
 from ..kernels.loader import kernel
-from ..moments import Centre
+from ..moments import Centre, Moments
 from ..threads import spans
 from ..types import Array
-from .base import Block, Work, block_size, placed
+from .base import Block, Work, added, block_size, ones, placed
 from .compressed import Compressed
 from .summing import Sums
 
@@ -32,7 +32,6 @@ KERNEL_BYTES = 256  # of a row of the dense side, which must fit in registers
 class SparseBlock(Block):
     is_dense = False
     compiled_from = 100_000
-    far_shift = 64.0
     takes_gaps = False
 
     def __init__(self, matrix: Any, weights: Array | None = None, first_row: int = 0) -> None:
@@ -136,6 +135,26 @@ class SparseBlock(Block):
         rows = np.tile(shift, (tile.shape[0] + calls.lanes(shift.dtype), 1))
         return placed(_add_product(tile, tile.by_rows, operand, rows)[: tile.shape[0]], out)
 
+    def _normal_sums(self, centre: Centre, vectors: Array, dtype: np.dtype[Any]) -> tuple[Array, Array]:
+        k = vectors.shape[1]
+        if not (self.compiled and self.values.by_rows and k * dtype.itemsize <= KERNEL_BYTES // 2):
+            return super()._normal_sums(centre, vectors, dtype)
+        operand, shift = self.operand(vectors, dtype), self.operand(-(centre.offset @ vectors), dtype)
+        run, total, sums = kernel("sparse.normal_product", len(shift)), None, np.zeros(k)
+        for span, tile in self.tiles(centre.origin, dtype):
+            weights = ones(tile.shape[0]) if self.weights is None else np.ascontiguousarray(self.weights[span])
+            run(
+                *tile.lines,
+                operand,
+                shift,
+                weights,
+                part := np.zeros(len(shift)),
+                out := calls.aligned_zeros(operand.shape, dtype),
+            )
+            total, sums = added(total, out[:, :k]), sums + part[:k]
+        assert total is not None
+        return total, sums
+
     def row_product_columns(self, dtype: np.dtype[Any]) -> int:
         n, d = self.shape
         return max(self.tile_columns, d * max(COPIED_AT_ONCE, n * n) // max(self.cells, 1))
@@ -166,7 +185,10 @@ class SparseBlock(Block):
         explained = np.einsum("ij,ij->i", scores, 2 * scores - scores @ (axes @ axes.T))
         return np.column_stack([scores, np.maximum(np.concatenate(lengths) - explained, 0)]).astype(dtype, copy=False)
 
-    def guess_origin(self) -> Array:
+    def summarize(self, products: bool, dtype: np.dtype[Any], rough: bool = False) -> Moments:
+        return super().summarize(products, DOUBLE.dtype)
+
+    def guess_origin(self, dtype: np.dtype[Any]) -> Array:
         return np.zeros(self.shape[1])
 
     def sums(self, origin: Array, unit: Array | None, products: bool, dtype: np.dtype[Any], rough: bool) -> Sums:

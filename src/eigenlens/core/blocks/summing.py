@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from ...errors import EigenlensError
-from ..contract import DOUBLE
+from ..contract import DOUBLE, SINGLE
 from ..moments import CONSTANT_WITHIN, Centre, Moments, power_of_two
 from ..threads import spans
 from ..types import Array, largest
@@ -18,8 +18,11 @@ if TYPE_CHECKING:
 
 SHIFT_ROUNDS = 24  # each gains some digits; more than one is needed only if the guess came from rows without weight
 
+# A squared distance from origin to mean, in variances, past which sums are taken again. float64 has digits to spare.
+FAR_SHIFT = {DOUBLE.dtype: 64.0, SINGLE.dtype: 4.0}
+
 # Sums of squares below the first figure have lost digits to underflow, as have those of values below the second.
-UNDERFLOW = {np.dtype("float64"): (1e-240, 1e-100), np.dtype("float32"): (1e-24, 1e-10)}
+UNDERFLOW = {DOUBLE.dtype: (1e-240, 1e-100), SINGLE.dtype: (1e-24, 1e-10)}
 
 
 class Sums(NamedTuple):
@@ -42,7 +45,7 @@ def summarize(block: Block, products: bool, dtype: np.dtype[Any], rough: bool) -
         nothing = np.zeros(block.shape[1])
         return Moments(0, 0.0, Centre(nothing, nothing), nothing, None, None, 0.0, block.contract)
     with np.errstate(all="ignore"):
-        origin, unit = _representable(block, block.guess_origin(), dtype), None
+        origin, unit = _representable(block, block.guess_origin(dtype), dtype), None
         sums = block.sums(origin, unit, products, dtype, rough)
         if _out_of_range(block, origin, sums, weight, dtype):
             origin, dtype = np.where(np.isfinite(origin), origin, 0), DOUBLE.dtype
@@ -55,10 +58,10 @@ def summarize(block: Block, products: bool, dtype: np.dtype[Any], rough: bool) -
             excess = sums.linear * mean
             squares = sums.squares - excess
             distances = excess / np.maximum(squares, 1e-300)
-            if (farthest := largest(distances)) <= block.far_shift:
+            if (farthest := largest(distances)) <= FAR_SHIFT[dtype]:
                 break
             better = _representable(block, origin + (mean if unit is None else mean * unit), dtype)
-            better, squares = np.where(distances > block.far_shift, better, origin), np.maximum(squares, 0)
+            better, squares = np.where(distances > FAR_SHIFT[dtype], better, origin), np.maximum(squares, 0)
             if np.array_equal(better, origin):
                 break
             origin, unit = better, None if unit is None else _units(block, better)
@@ -68,7 +71,7 @@ def summarize(block: Block, products: bool, dtype: np.dtype[Any], rough: bool) -
         for span in spans(len(mean), 64) if products else ():  # in bands, which stay in the cache
             band = sums.quadratic[span]
             band -= sums.linear[span, None] * mean
-    growth = 1 + min(farthest, block.far_shift)  # the errors are those of the larger sums, before the mean came out
+    growth = 1 + min(farthest, FAR_SHIFT[dtype])  # the errors are those of the larger sums, before the mean came out
     centre = Centre(origin, mean if unit is None else mean * unit)
     errors = sums.error * growth, sums.noise * growth
     return Moments(count, weight, centre, squares, unit, bounds, block.spacing, block.contract, scatter, None, *errors)

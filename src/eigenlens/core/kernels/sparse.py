@@ -6,8 +6,30 @@ sorted and free of duplicates. Each public function takes compile-time constants
 
 from __future__ import annotations
 
-from .dense import Kernel, Pointer, add
-from .strips import load, multiply_add, store, zeros
+from typing import Any
+
+from .dense import Kernel, Pointer, add, inline
+from .strips import load, multiply_add, store, widen, zeros
+
+
+@inline
+def _gather(data: Pointer, indices: Pointer, start: int, end: int, base: int, b: Pointer, pitch: int, zero: Any) -> Any:
+    even = odd = zero  # two sums, so that each addition need not wait for the last
+    for at in range(start, end - 1, 2):
+        even = multiply_add(even, data[at], load(b, (indices[at] - base) * pitch, zero))
+        odd = multiply_add(odd, data[at + 1], load(b, (indices[at + 1] - base) * pitch, zero))
+    if (end - start) & 1:
+        even = multiply_add(even, data[end - 1], load(b, (indices[end - 1] - base) * pitch, zero))
+    return multiply_add(even, 1.0, odd)
+
+
+@inline
+def _spread(
+    data: Pointer, indices: Pointer, start: int, end: int, base: int, out: Pointer, pitch: int, strip: Any
+) -> None:
+    for at in range(start, end):
+        cell = (indices[at] - base) * pitch
+        store(out, cell, multiply_add(load(out, cell, strip), data[at], strip))
 
 
 def gather(width: int) -> Kernel:
@@ -19,14 +41,7 @@ def gather(width: int) -> Kernel:
     ) -> None:  # fmt: skip
         zero = zeros(b, width)
         for line in range(lines):
-            even = odd = zero  # two sums, so that each addition need not wait for the last
-            start, end = starts[line], ends[line]
-            for at in range(start, end - 1, 2):
-                even = multiply_add(even, data[at], load(b, (indices[at] - base) * b_pitch, zero))
-                odd = multiply_add(odd, data[at + 1], load(b, (indices[at + 1] - base) * b_pitch, zero))
-            if (end - start) & 1:
-                even = multiply_add(even, data[end - 1], load(b, (indices[end - 1] - base) * b_pitch, zero))
-            add(out, line * out_pitch, multiply_add(even, 1.0, odd))
+            add(out, line * out_pitch, _gather(data, indices, starts[line], ends[line], base, b, b_pitch, zero))
 
     return run
 
@@ -40,10 +55,26 @@ def spread(width: int) -> Kernel:
     ) -> None:  # fmt: skip
         zero = zeros(b, width)
         for line in range(lines):
-            strip = load(b, line * b_pitch, zero)
-            for at in range(starts[line], ends[line]):
-                cell = (indices[at] - base) * out_pitch
-                store(out, cell, multiply_add(load(out, cell, zero), data[at], strip))
+            _spread(data, indices, starts[line], ends[line], base, out, out_pitch, load(b, line * b_pitch, zero))
+
+    return run
+
+
+def normal_product(width: int) -> Kernel:
+    """Add `lines.T @ T` to `out`, and put T's column sums in `sums`, for `T = weights * (lines @ b + shift)`."""
+
+    def run(
+        data: Pointer, indices: Pointer, starts: Pointer, ends: Pointer, lines: int, base: int,
+        b: Pointer, shift: Pointer, weights: Pointer, sums: Pointer, out: Pointer,
+    ) -> None:  # fmt: skip
+        zero = zeros(b, width)
+        total = widen(zero)
+        for line in range(lines):
+            scores = _gather(data, indices, starts[line], ends[line], base, b, width, zero)
+            scores = multiply_add(zero, weights[line], multiply_add(scores, 1.0, load(shift, 0, zero)))
+            _spread(data, indices, starts[line], ends[line], base, out, width, scores)
+            total = multiply_add(total, 1.0, widen(scores))
+        store(sums, 0, total)
 
     return run
 

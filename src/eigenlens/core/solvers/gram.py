@@ -32,7 +32,10 @@ def solve(source: ArraySource, problem: Problem, goal: Goal) -> tuple[Eigenpairs
     for dtype in dict.fromkeys([first, DOUBLE.dtype]):
         matrix = _row_products(source, problem, dtype)
         values, vectors = symmetric.solve(matrix, goal, problem.contract)
-        k, error = goal.count(values), max(PRODUCT_ERROR[dtype], 1e-15 * block.far_shift)
+        k, error = (
+            goal.count(values),
+            PRODUCT_ERROR[dtype] * (1 if block.is_dense else 8),
+        )  # sparse rows are centred last
         if k <= len(values) and problem.contract.tolerates(matrix.diagonal(), values[:k], vectors, error):
             return to_columns(source, problem, Eigenpairs(values, vectors), dtype), False
     root = refined_root(matrix, lambda basis: _turned_row_products(source, problem, basis))

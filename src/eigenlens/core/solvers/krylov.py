@@ -4,20 +4,47 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..blocks.base import WIDEST_FUSED, Work
+from ..blocks.base import WIDEST_FUSED
 from ..scaling import Problem
-from ..settings import Count
+from ..settings import Goal
 from ..sources.array import ArraySource
 from ..sources.base import Source
 from ..types import Array
 from . import gram, lanczos
 from .linalg import Eigenpairs
 
-READING = Work(math.inf, math.inf, math.inf, 16)  # for rows that are not in memory, a pass outweighs all else
+GUESSED_COUNT = 100  # components, when a rule will decide and nothing hints at its answer
+SPARSE_FLATNESS = 0.25  # counts of words or genes have a few strong components, and then a level floor
+
+
+class Steps(NamedTuple):
+    """The size of a Lanczos step, and its costs on the scale of `blocks.base.Work`."""
+
+    block: int
+    product: float
+    whole: float
+
+
+def steps(source: Source, k: int) -> Steps:
+    """The cheapest way to step. More vectors take fewer products, but all other work grows with them."""
+    if not isinstance(source, ArraySource):
+        return Steps(16, math.inf, math.inf)  # reading the rows outweighs all else
+    (n, d), contract = source.block.shape, source.contract
+    work, size = source.work(contract.dtype), n if works_on_rows(source) else d
+
+    def of(block: int) -> Steps:
+        product = work.product + 100_000 + block * (9 * d + n)
+        return Steps(block, product, product + lanczos.step_cost(size, k, block, contract))
+
+    def cost(each: Steps) -> float:
+        return each.whole * (lanczos.usual_passes(k, each.block, contract, SPARSE_FLATNESS) + 16 / each.block)
+
+    blocks = [work.vectors] if source.block.is_dense else [block for block in (2, 4, 8) if block <= work.vectors]
+    return min(map(of, blocks), key=cost)
 
 
 def works_on_rows(source: Source) -> bool:
@@ -32,13 +59,13 @@ def works_on_rows(source: Source) -> bool:
     )
 
 
-def solve(source: Source, problem: Problem, count: Count, budget: float) -> Eigenpairs:
+def solve(source: Source, problem: Problem, goal: Goal, budget: float) -> Eigenpairs:
     centre, factors = problem.scaling.centre, problem.factors[:, None]
-    work = source.work(problem.dtype) if isinstance(source, ArraySource) else READING
+    step = steps(source, goal.expected or GUESSED_COUNT)
 
     def leading(times: Callable[[Array, np.dtype[Any]], Array], size: int) -> Eigenpairs:
-        operator = lanczos.Operator(times, size, work.vectors, work.product)
-        return lanczos.leading(operator, count, problem.contract, problem.dtype, budget)
+        operator = lanczos.Operator(times, size, step.block, step.product)
+        return lanczos.leading(operator, goal.count, problem.contract, problem.dtype, budget)
 
     if isinstance(source, ArraySource) and works_on_rows(source):
         array, roots = source, gram.root_weights(source)

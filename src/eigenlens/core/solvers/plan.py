@@ -15,9 +15,7 @@ from .linalg import SMALL_MATRIX
 from .sample import Sample
 
 Route = Literal["covariance", "gram", "krylov"]
-GUESSED_COUNT = 100  # components, when a rule will decide
 MOST_PASSES = 5000
-SPARSE_FLATNESS = 0.25  # counts of words or genes have a few strong components, and then a level floor
 
 
 class Plan(NamedTuple):
@@ -60,9 +58,9 @@ def _by_cost(source: ArraySource, settings: Settings, may_square_columns: bool) 
         return Plan("krylov", f"neither side of {n:,} x {d:,} is small enough to square")
     memory.require(24 * d * kept, f"Keeping {kept:,} components of {n:,} x {d:,}", "Ask for fewer.")
 
-    k, block = goal.expected or GUESSED_COUNT, work.vectors
+    k = min(goal.expected or krylov.GUESSED_COUNT, n, d)
+    block, _, step = krylov.steps(source, k)
     may_iterate = may_iterate and lanczos.basis_size(k, block) + 2 * block < min(n, d)
-    step = work.product + lanczos.step_cost(size, k, block, contract)
 
     def estimates(flatness: float) -> dict[Route, float]:
         costs = {
@@ -72,7 +70,7 @@ def _by_cost(source: ArraySource, settings: Settings, may_square_columns: bool) 
             costs["krylov"] = step * (1 + lanczos.usual_passes(k, block, contract, flatness))
         return costs
 
-    costs = estimates(0 if source.block.is_dense else SPARSE_FLATNESS)
+    costs = estimates(0 if source.block.is_dense else krylov.SPARSE_FLATNESS)
     if sample and source.block.is_dense and _cheapest(costs) != _cheapest(estimates(1)):
         costs = estimates(symmetric.flatness(sample.effective_rank(), min(n, d)))
     least = costs.pop(route := _cheapest(costs))
@@ -103,7 +101,7 @@ def _square_fits(size: int, workers: int) -> bool:
 
 
 def _require_krylov(keep: Keep, side: int, size: int) -> None:
-    k = keep.expected or GUESSED_COUNT
+    k = keep.expected or krylov.GUESSED_COUNT
     if keep.needs_all:
         raise TooLargeError(
             f"Finding all {side:,} components needs about {40 * side * side / 1e9:,.1f} GB of memory, which is more "

@@ -16,7 +16,7 @@ from ..types import Array
 from . import lanczos
 from .linalg import LARGE_MATRIX, SMALL_MATRIX, Eigenpairs, eigenpairs, eigenpairs_cost, multiply, some_eigenpairs
 
-STEPS_FROM = 64  # for a smaller matrix, the extra calls into LAPACK cost more than they save
+STEPS_FROM = 96  # for a smaller matrix, the extra calls into LAPACK cost more than they save
 
 
 def flatness(effective_rank: float, size: int) -> float:

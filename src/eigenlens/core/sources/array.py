@@ -31,10 +31,9 @@ class ArraySource(Source):
         return [self.block.rows(span) for span in threads.split(self.n_rows, self.workers)]
 
     def work(self, dtype: np.dtype[Any], rough: bool = False) -> Work:
-        """The block's costs, shared among the threads. What a product does with its vectors is not shared."""
+        """The block's costs, shared among the threads."""
         scatter, gram, product, vectors = self.block.work(dtype, rough)
-        serial = 100_000 + vectors * (9 * self.n_columns + self.n_rows)
-        return Work(scatter / self.workers, gram / self.workers, product / self.workers + serial, vectors)
+        return Work(scatter / self.workers, gram / self.workers, product / self.workers, vectors)
 
     def reduce(self, function: Callable[[Block], Merged]) -> Merged:
         if self.workers == 1:
