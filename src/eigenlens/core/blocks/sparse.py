@@ -137,21 +137,13 @@ class SparseBlock(Block):
 
     def _normal_sums(self, centre: Centre, vectors: Array, dtype: np.dtype[Any]) -> tuple[Array, Array]:
         k = vectors.shape[1]
-        if not (self.compiled and self.values.by_rows and k * dtype.itemsize <= KERNEL_BYTES // 2):
+        if self.compiled and not (self.values.by_rows and k * dtype.itemsize <= KERNEL_BYTES // 2):
             return super()._normal_sums(centre, vectors, dtype)
-        operand, shift = self.operand(vectors, dtype), self.operand(-(centre.offset @ vectors), dtype)
-        run, total, sums = kernel("sparse.normal_product", len(shift)), None, np.zeros(k)
+        operand, shift = self.operand(vectors, dtype), self.operand(-(centre.offset @ vectors)[None], dtype)[0]
+        product, total, sums = _fused_product if self.compiled else _products_in_turn, None, np.zeros(k)
         for span, tile in self.tiles(centre.origin, dtype):
-            weights = ones(tile.shape[0]) if self.weights is None else np.ascontiguousarray(self.weights[span])
-            run(
-                *tile.lines,
-                operand,
-                shift,
-                weights,
-                part := np.zeros(len(shift)),
-                out := calls.aligned_zeros(operand.shape, dtype),
-            )
-            total, sums = added(total, out[:, :k]), sums + part[:k]
+            part, part_sums = product(tile, operand, shift, None if self.weights is None else self.weights[span])
+            total, sums = added(total, part[:, :k]), sums + part_sums[:k]
         assert total is not None
         return total, sums
 
@@ -241,3 +233,23 @@ def _add_product(tile: Compressed, gather: bool, vectors: Array, out: Array) -> 
         run = kernel("sparse.gather" if gather else "sparse.spread", span.stop - span.start)
         run(*tile.lines, vectors[:, span], vectors.shape[1], out[:, span], out.shape[1])
     return out
+
+
+def _fused_product(tile: Compressed, vectors: Array, shift: Array, weights: Array | None) -> tuple[Array, Array]:
+    """`tile.T @ T` and T's column sums, for `T = weights * (tile @ vectors + shift)`, reading each CSR row once."""
+    weights = ones(tile.shape[0]) if weights is None else np.ascontiguousarray(weights)
+    out, sums = calls.aligned_zeros(vectors.shape, vectors.dtype), np.zeros(len(shift))
+    kernel("sparse.normal_product", len(shift))(*tile.lines, vectors, shift, weights, sums, out)
+    return out, sums
+
+
+def _products_in_turn(tile: Compressed, vectors: Array, shift: Array, weights: Array | None) -> tuple[Array, Array]:
+    """The same from SciPy, which is quickest with one vector at a time."""
+    out, sums = np.empty(vectors.shape, order="F"), np.empty(len(shift))
+    for column, addend in enumerate(shift):
+        scores = tile.scipy @ vectors[:, column]
+        scores += addend
+        if weights is not None:
+            scores *= weights
+        out[:, column], sums[column] = tile.transposed @ scores, scores.sum()
+    return out, sums

@@ -54,7 +54,7 @@ def works_on_rows(source: Source) -> bool:
     """
     if not isinstance(source, ArraySource):
         return False
-    return source.n_columns > 2 * source.n_rows and (
+    return source.n_columns > 3 * source.n_rows and (
         source.block.cells < 300 * source.n_columns or source.n_columns > WIDEST_FUSED
     )
 

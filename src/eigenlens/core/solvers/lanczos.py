@@ -13,7 +13,10 @@ from .. import narrow, threads
 from ..contract import DOUBLE, SINGLE, Contract
 from ..settings import Count
 from ..types import Array
-from .linalg import Eigenpairs, eigenpairs_cost, multiply, orthonormalized
+from .linalg import THREADED_FROM, Eigenpairs, eigenpairs_cost, multiply, orthonormalized
+
+# Of a vector's squared length. Normalising magnifies what rounding left of the basis, by as much as the vector shrank.
+LEAST_LEFT = 0.02
 
 
 class Operator(NamedTuple):
@@ -49,7 +52,7 @@ def budget(k: int, block: int, contract: Contract, alternative: float) -> float:
 def step_cost(size: int, k: int, block: int, contract: Contract) -> float:
     """One step, apart from its product."""
     basis = min(basis_size(k, block), 1.2 * block * usual_passes(k, block, contract))
-    return block * (size * (16 + basis * contract.dtype.itemsize / 80) + basis**2 / 2) + 220_000
+    return block * (size * (16 + basis * contract.dtype.itemsize / 80) + basis**2 / 2 + 15_000) + 100_000
 
 
 @dataclass
@@ -209,15 +212,17 @@ class _Basis:
     def _orthonormal(self, vectors: Array) -> Array:
         """Orthonormal columns that span `vectors` outside the basis; random ones where `vectors` runs out."""
         rows = self.rows[: self.end]
+        is_small = self.block <= narrow.FEW_VECTORS and rows.size < THREADED_FROM
+        if is_small and (done := _gram_schmidt(rows, vectors)) is not None:
+            return done
         for attempt in range(8):
             overlap = multiply(rows, vectors)
             vectors = vectors - multiply(rows.T, overlap)
-            sizes, turn = np.linalg.eigh(narrow.product(vectors.T, vectors))
-            # Normalising magnifies what rounding left of the basis, by as much as the vectors have shrunk.
-            is_clean = sizes[0] > 0.02 * (sizes[-1] + np.vdot(overlap, overlap)) > 1e-280
+            sizes, turn = np.linalg.eigh(vectors.T @ vectors)
+            is_clean = sizes[0] > LEAST_LEFT * (sizes[-1] + np.vdot(overlap, overlap)) > 1e-280
             if not is_clean and (attempt > 2 or not sizes[-1] > 1e-280):
                 vectors = vectors + 1e-12 * self.search.rng.standard_normal(vectors.shape)
-                sizes, turn = np.linalg.eigh(narrow.product(vectors.T, vectors))
+                sizes, turn = np.linalg.eigh(vectors.T @ vectors)
             vectors = ((turn / np.sqrt(np.maximum(sizes, 1e-14 * sizes[-1]))).T @ vectors.T).T
             if is_clean:
                 return vectors
@@ -243,3 +248,17 @@ class _Basis:
 
         threads.run(rotate, threads.split(self.size, threads.count()))
         self.end, self.recent, self.projection = self.first + len(values), self.first, np.diag(values)
+
+
+def _gram_schmidt(rows: Array, vectors: Array) -> Array | None:
+    """`_Basis._orthonormal` in far fewer calls, for a few vectors. None if one round is not enough."""
+    out = vectors.T.copy()
+    for index, vector in enumerate(out):
+        before = vector.dot(vector)
+        vector -= rows.dot(vector.astype(rows.dtype, copy=False)).dot(rows)
+        for earlier in out[:index]:
+            vector -= earlier.dot(vector) * earlier
+        if not (left := vector.dot(vector)) > LEAST_LEFT * before > 1e-280:
+            return None
+        vector *= left**-0.5
+    return out.T
