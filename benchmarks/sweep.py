@@ -1,5 +1,6 @@
 """Random shapes, types and methods against scikit-learn's default, to find where eigenlens is slow."""
 
+from contextlib import suppress
 from functools import partial
 
 import numpy as np
@@ -11,7 +12,7 @@ from eigenlens import PCA, ConvergenceError
 from eigenlens.core import keep
 from eigenlens.core.fit import fit
 from eigenlens.core.settings import Settings
-from eigenlens.core.solvers.plan import Plan
+from eigenlens.core.solvers import plan
 from eigenlens.data.inputs import as_rows
 
 from .common import SPECTRA, dense, error, header, race, row, sparse
@@ -43,25 +44,32 @@ def draw(rng):
     return f"{n} x {d} {dtype} {form} {spectrum}, k={k}", X, FORMS[form](X), k
 
 
-def by_route(data, k, route):
-    try:
-        fit(as_rows(data).source, Settings(keep.rule(k)), Plan(route, ""))
-    except ConvergenceError:  # Krylov on a matrix smaller than its basis
-        return False
-    return True
-
-
 def planner_loss(data, k):
     """The time of the planner's choice over that of the best route."""
-    n, d = data.shape
+    (n, d), settings = data.shape, Settings(keep.rule(k), has_scipy=True)
+    chosen = plan.choose(as_rows(data).source, settings)
     routes = (
         ["covariance"] * (d <= 4000)
         + ["gram"] * (n <= min(4000, 4 * d))
         + ["krylov"] * (k is not None and min(n, d) > 250)
     )
-    contenders = {route: partial(by_route, data, k, route) for route in routes}
-    times, worked = race({**contenders, "planned": lambda: fit(as_rows(data).source, Settings(keep.rule(k)))}, rounds=2)
+
+    def works(route_plan):
+        with suppress(ConvergenceError):  # Krylov on a matrix smaller than its basis
+            return fit(as_rows(data).source, settings, route_plan)
+
+    plans = {route: plan.Plan(route, "", guess=chosen.guess) for route in routes if route != chosen.route}
+    times, worked = race({name: partial(works, each) for name, each in {"planned": chosen, **plans}.items()}, rounds=2)
     return times["planned"] / min(time for route, time in times.items() if worked[route])
+
+
+def speed_up(ours, theirs):
+    """A close race is run for longer, so that noise does not decide it."""
+    times, _ = race({"ours": ours, "theirs": theirs}, rounds=2)
+    if times["theirs"] < 1.15 * times["ours"]:
+        more, _ = race({"ours": ours, "theirs": theirs}, rounds=6)
+        times = {name: min(times[name], more[name]) for name in times}
+    return times["theirs"] / times["ours"]
 
 
 def main(cases, seed):
@@ -83,8 +91,8 @@ def main(cases, seed):
                 cells.append("")
                 continue
             given = {who: who.transform(data) if method == "inverse_transform" else data for who in (ours, theirs)}
-            times, _ = race({who: partial(getattr(who, method), given[who]) for who in given}, rounds=2)
-            ratio, counts = times[theirs] / times[ours], their_error <= 1 or not method.startswith("fit")
+            ratio = speed_up(*(partial(getattr(who, method), given[who]) for who in given))
+            counts = their_error <= 1 or not method.startswith("fit")
             ratios[method] += [ratio] * bool(counts)
             cells.append(f"**{ratio:.2f}**" if ratio < 1 and counts else f"{ratio:.2f}")
         planned.append(planner_loss(data, k))

@@ -93,6 +93,6 @@ class Problem(NamedTuple):
         factors, products, active = self.factors * self.moments.units, self.moments.products(), self.scaling.active
         if np.count_nonzero(active) < len(active):
             factors, products = factors[active], products[np.ix_(active, active)]
-        matrix: Array = products * factors
+        matrix: Array = np.multiply(products, factors, out=None if products is self.moments.scatter else products)
         matrix *= factors[:, None]
         return matrix

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from contextlib import nullcontext
 from dataclasses import replace
 
 import numpy as np
 
+from .. import threads
 from ..contract import DOUBLE
 from ..moments import Moments
 from ..scaling import Problem
@@ -13,12 +15,14 @@ from ..settings import Count, Goal
 from ..sources.base import Source
 from ..types import Array
 from . import symmetric
-from .linalg import Eigenpairs, is_well_conditioned, refined_root, singular_pairs, square_root
+from .linalg import LARGE_MATRIX, Eigenpairs, is_well_conditioned, refined_root, singular_pairs, square_root
 
 
 def solve(problem: Problem, goal: Goal) -> Eigenpairs | None:
     """None if rounding in the cross products hides a kept component."""
-    matrix = problem.matrix()
+    # Woken for this, NumPy's threads would spin in the way of those that SciPy uses for a large eigenproblem.
+    with threads.single_blas() if len(problem.factors) >= LARGE_MATRIX else nullcontext():
+        matrix = problem.matrix()
     values, vectors = symmetric.solve(matrix, goal, problem.contract)
     k, moments = goal.count(values), problem.moments
     if k > len(values) or not problem.contract.tolerates(

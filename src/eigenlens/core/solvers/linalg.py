@@ -44,8 +44,8 @@ def some_eigenpairs(matrix: Array, count: Count, dtype: np.dtype[Any]) -> Eigenp
     packed, diagonal, beside, tau, _ = reduce(
         np.array(matrix.T, dtype, order="F"), lower=1, lwork=int(workspace(size)[0]), overwrite_a=1
     )
-    rising, vectors = _tridiagonal_pairs(diagonal.astype(float), beside.astype(float), count)
-    values = np.maximum(rising[::-1], 0)
+    rising, vectors = _tridiagonal_pairs(diagonal, beside, count)
+    values = np.maximum(rising[::-1], 0, dtype=float)
     if not (k := count(values)):
         return Eigenpairs(values, np.zeros((size, 0)))
     vectors = np.asfortranarray(vectors[:, ::-1][:, :k], dtype)
@@ -58,7 +58,8 @@ def _tridiagonal_pairs(diagonal: Array, beside: Array, count: Count) -> tuple[Ar
     from scipy.linalg import lapack
 
     size = len(diagonal)
-    if count(np.sort(np.abs(diagonal))[::-1]) <= 30 + size / 4:  # the diagonal falls roughly as the eigenvalues do
+    k = count(np.sort(np.abs(diagonal, dtype=float))[::-1])  # the diagonal falls roughly as the eigenvalues do
+    if k * (k + 100) < size * (65 if diagonal.dtype == DOUBLE.dtype else 12):
         values, failed = lapack.dsterf(diagonal, beside)
         if not failed:
             wanted = values[-max(1, count(np.maximum(values[::-1], 0))) :]
@@ -66,7 +67,7 @@ def _tridiagonal_pairs(diagonal: Array, beside: Array, count: Count) -> tuple[Ar
             vectors, failed = lapack.dstein(diagonal, beside, wanted, blocks, ends)
         if not failed:
             return values, vectors
-    values, vectors, failed = lapack.dstevd(diagonal, beside)
+    values, vectors, failed = lapack.get_lapack_funcs("stevd", dtype=diagonal.dtype)(diagonal, beside)
     if failed:
         raise np.linalg.LinAlgError("LAPACK's eigensolver did not converge")
     return values, vectors

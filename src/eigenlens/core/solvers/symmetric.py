@@ -58,7 +58,9 @@ def _if_within_reach(count: Count, values: Array) -> int:
 
 
 def _takes_steps(size: int, goal: Goal) -> bool:
-    return size >= (STEPS_FROM if goal.has_scipy else LARGE_MATRIX) and not goal.wants_most(size)
+    if size >= LARGE_MATRIX:
+        return (goal.expected or 0) < size
+    return size >= STEPS_FROM and goal.has_scipy and not goal.wants_most(size)
 
 
 def _takes_float32(size: int, goal: Goal, contract: Contract) -> bool:
