@@ -6,6 +6,7 @@ tile, which fills in almost nothing.
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 from copy import copy
 from typing import Any, Self
@@ -111,7 +112,8 @@ class SparseBlock(Block):
 
     def operand(self, vectors: Array, dtype: np.dtype[Any]) -> Array:
         if self.compiled:
-            return calls.padded(vectors, calls.lanes(dtype), dtype)
+            least = 2 if vectors.shape[-1] <= 2 else 4 if vectors.shape[-1] <= 4 else calls.lanes(dtype)
+            return calls.padded(vectors, min(least, calls.lanes(dtype)), dtype)
         return vectors.astype(dtype, "K" if vectors.shape[1] <= narrow.FEW_VECTORS else "C", copy=False)
 
     def times(self, tile: Compressed, vectors: Array) -> Array:
@@ -129,7 +131,8 @@ class SparseBlock(Block):
         )
 
     def _affine_tile(self, tile: Compressed, operand: Array, shift: Array, out: Array | None) -> Array:
-        if not (self.compiled and len(shift)):
+        # Sums that overlap in memory wait for each other, as those of well-filled CSC columns would.
+        if not (self.compiled and len(shift) and (tile.by_rows or 25 * tile.entries < math.prod(tile.shape))):
             return super()._affine_tile(tile, operand, shift, out)
         # The operand's spare columns add their zeros to the next rows, so some more rows follow the last.
         rows = np.tile(shift, (tile.shape[0] + calls.lanes(shift.dtype), 1))

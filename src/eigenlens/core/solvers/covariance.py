@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from .. import threads
-from ..contract import DOUBLE
+from ..contract import PRODUCT_ERROR, SINGLE
 from ..moments import Moments
 from ..scaling import Problem
 from ..settings import Count, Goal
@@ -20,11 +20,16 @@ from .linalg import LARGE_MATRIX, Eigenpairs, is_well_conditioned, refined_root,
 
 def solve(problem: Problem, goal: Goal) -> Eigenpairs | None:
     """None if rounding in the cross products hides a kept component."""
+    moments = problem.moments
     # Woken for this, NumPy's threads would spin in the way of those that SciPy uses for a large eigenproblem.
     with threads.single_blas() if len(problem.factors) >= LARGE_MATRIX else nullcontext():
         matrix = problem.matrix()
+        # A factorisation foretells most failures, at a small part of the eigensolver's cost.
+        may_fail = moments.error >= PRODUCT_ERROR[SINGLE.dtype] and (goal.expected or 0) >= len(matrix) >= 64
+        if may_fail and not is_well_conditioned(matrix, moments.error, 4 * problem.contract.relative):
+            return None
     values, vectors = symmetric.solve(matrix, goal, problem.contract)
-    k, moments = goal.count(values), problem.moments
+    k = goal.count(values)
     if k > len(values) or not problem.contract.tolerates(
         matrix.diagonal(), values[:k], vectors, moments.error, moments.noise
     ):
@@ -36,9 +41,7 @@ def is_exact(moments: Moments) -> bool:
     """Whether the summary resolves all of its components, however small."""
     if moments.scatter is None:
         return True
-    return not moments.noise and is_well_conditioned(
-        moments.scatter, moments.error * DOUBLE.relative / moments.contract.relative
-    )
+    return not moments.noise and is_well_conditioned(moments.scatter, moments.error, moments.contract.relative)
 
 
 def unsquared(source: Source, moments: Moments) -> Moments:

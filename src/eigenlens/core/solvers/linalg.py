@@ -89,10 +89,10 @@ def _unit_diagonal(products: Array) -> tuple[Array, Array]:
     return scaled, norms
 
 
-def is_well_conditioned(products: Array, error: float) -> bool:
-    """Whether every direction in `products` stands so far above `error` that squaring has lost nothing that matters."""
+def is_well_conditioned(products: Array, error: float, relative: float) -> bool:
+    """Whether every direction in `products` stands so far above their `error` as to be known within `relative`."""
     scaled, _ = _unit_diagonal(products)
-    np.fill_diagonal(scaled, 1 - min(error / DOUBLE.relative, 1.0))
+    np.fill_diagonal(scaled, 1 - min(error / relative, 1.0))
     try:
         np.linalg.cholesky(scaled)
     except np.linalg.LinAlgError:

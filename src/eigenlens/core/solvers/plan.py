@@ -72,7 +72,7 @@ def _by_cost(source: ArraySource, settings: Settings, may_square_columns: bool) 
 
     costs = estimates(0 if source.block.is_dense else krylov.SPARSE_FLATNESS)
     if sample and source.block.is_dense and _cheapest(costs) != _cheapest(estimates(1)):
-        costs = estimates(symmetric.flatness(sample.effective_rank(), min(n, d)))
+        costs = estimates(symmetric.flatness_of(sample.effective_rank(), min(n, d)))
     least = costs.pop(route := _cheapest(costs))
     others = ", ".join(f"{name} {cost / least:.2g}x" for name, cost in costs.items())
     reason = f"the cheapest for {n:,} x {d:,}" + (f" (estimated cost of {others})" if others else "")

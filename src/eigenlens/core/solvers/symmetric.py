@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from contextlib import nullcontext, suppress
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -19,36 +20,46 @@ from .linalg import LARGE_MATRIX, SMALL_MATRIX, Eigenpairs, eigenpairs, eigenpai
 STEPS_FROM = 96  # for a smaller matrix, the extra calls into LAPACK cost more than they save
 
 
-def flatness(effective_rank: float, size: int) -> float:
+def flatness_of(effective_rank: float, size: int) -> float:
     """From 0, for a spectrum that falls steadily, to 1 for that of pure noise, on which Lanczos is slow."""
     return min(1.0, 2.2 * effective_rank / size)
 
 
 def cost(size: int, goal: Goal, contract: Contract, flatness: float) -> float:
     """Nanoseconds, on the scale of `blocks.base.Work`."""
-    return min(_direct_cost(size, goal, contract), _lanczos_cost(size, goal, contract, flatness))
+    return min(_direct_cost(size, goal, contract, flatness), _lanczos_cost(size, goal, contract, flatness))
 
 
 def solve(matrix: Array, goal: Goal, contract: Contract) -> Eigenpairs:
     """`matrix` has trace 1."""
     size = len(matrix)
-    if budget := _lanczos_budget(matrix, goal, contract):
-        stored = {matrix.dtype: matrix, contract.dtype: matrix.astype(contract.dtype, copy=False)}
-        operator = lanczos.Operator(
-            lambda vectors, dtype: multiply(stored[dtype], vectors).astype(float, copy=False),
-            size, block_size(contract.dtype), _product_cost(size),
-        )  # fmt: skip
-        with suppress(lanczos.OverBudget):
-            return lanczos.leading(operator, goal.count, contract, contract.dtype, budget)
-    if not _takes_steps(size, goal):
+    if size < STEPS_FROM:
         return eigenpairs(matrix, goal.count)
+    flatness = flatness_of(1 / np.einsum("ij,ij", matrix, matrix), size)
+    if _lanczos_cost(size, goal, contract, flatness) < _direct_cost(size, goal, contract, flatness):
+        with suppress(lanczos.OverBudget):
+            return _by_lanczos(matrix, goal, contract)
+    in_float32, in_steps = _takes_float32(size, goal, contract, flatness), _takes_steps(size, goal)
     # SciPy has its own BLAS, whose threads would go on spinning in the way of NumPy's.
-    with threads.single_blas() if size < LARGE_MATRIX else nullcontext():
-        if _takes_float32(size, goal, contract):
+    with threads.single_blas() if size < LARGE_MATRIX and (in_float32 or in_steps) else nullcontext():
+        if in_float32:
             pairs = some_eigenpairs(matrix, partial(_if_within_reach, goal.count), SINGLE.dtype)
             if pairs.vectors.size:
                 return pairs
-        return some_eigenpairs(matrix, goal.count, DOUBLE.dtype)
+        return some_eigenpairs(matrix, goal.count, DOUBLE.dtype) if in_steps else eigenpairs(matrix, goal.count)
+
+
+def _by_lanczos(matrix: Array, goal: Goal, contract: Contract) -> Eigenpairs:
+    size, block = len(matrix), block_size(contract.dtype)
+    stored = {matrix.dtype: matrix, contract.dtype: matrix.astype(contract.dtype, copy=False)}
+
+    def times(vectors: Array, dtype: np.dtype[Any]) -> Array:
+        return multiply(stored[dtype], vectors).astype(float, copy=False)
+
+    alternative = _direct_cost(size, goal, contract, 1) / _lanczos_cost(size, goal, contract, 1)
+    budget = lanczos.budget(goal.expected or size, block, contract, alternative)
+    operator = lanczos.Operator(times, size, block, _product_cost(size))
+    return lanczos.leading(operator, goal.count, contract, contract.dtype, budget)
 
 
 def _if_within_reach(count: Count, values: Array) -> int:
@@ -63,15 +74,21 @@ def _takes_steps(size: int, goal: Goal) -> bool:
     return size >= STEPS_FROM and goal.has_scipy and not goal.wants_most(size)
 
 
-def _takes_float32(size: int, goal: Goal, contract: Contract) -> bool:
-    return contract == SINGLE and size >= LARGE_MATRIX and goal.expected is not None and not goal.needs_all
+def _takes_float32(size: int, goal: Goal, contract: Contract, flatness: float) -> bool:
+    """Whether the wanted eigenvalues are likely to be within its reach. The others are then less exact."""
+    if contract != SINGLE or (goal.needs_all and not goal.wants_most(size)):
+        return False
+    if size >= LARGE_MATRIX and goal.expected is not None and not goal.wants_most(size):
+        return True
+    return (goal.has_scipy or size >= LARGE_MATRIX) and flatness > (0.99 if goal.needs_all else 0.5)
 
 
-def _direct_cost(size: int, goal: Goal, contract: Contract) -> float:
-    if not _takes_steps(size, goal):
+def _direct_cost(size: int, goal: Goal, contract: Contract, flatness: float) -> float:
+    in_float32 = _takes_float32(size, goal, contract, flatness)
+    if not (in_float32 or _takes_steps(size, goal)):
         return eigenpairs_cost(size)
-    itemsize = 4 if _takes_float32(size, goal, contract) else 8
-    return 1e6 + size**2 * (34 + size * itemsize / 400 + 0.3 * min(goal.expected or size, size / 4, 200))
+    vectors = min(goal.expected or size, size / 4, 200)
+    return 1e6 + size**2 * (34 + size / 50 + 0.3 * vectors) * (0.7 if in_float32 else 1)
 
 
 def _product_cost(size: int) -> float:
@@ -84,14 +101,3 @@ def _lanczos_cost(size: int, goal: Goal, contract: Contract, flatness: float) ->
         return math.inf
     step = _product_cost(size) + lanczos.step_cost(size, k, block, contract)
     return step * (1 + lanczos.usual_passes(k, block, contract, flatness))
-
-
-def _lanczos_budget(matrix: Array, goal: Goal, contract: Contract) -> float:
-    """The products that Lanczos may take; 0 if it is not worth trying."""
-    size, k = len(matrix), goal.expected
-    direct, on_noise = _direct_cost(size, goal, contract), _lanczos_cost(size, goal, contract, 1)
-    if k is None or _lanczos_cost(size, goal, contract, 0) > direct:
-        return 0
-    if _lanczos_cost(size, goal, contract, flatness(1 / np.einsum("ij,ij", matrix, matrix), size)) > direct:
-        return 0
-    return lanczos.budget(k, block_size(contract.dtype), contract, direct / on_noise)
