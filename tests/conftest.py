@@ -17,7 +17,7 @@ def as_if_large(monkeypatch):
     monkeypatch.setattr(SparseBlock, "threaded_from", 50)
     monkeypatch.setattr("eigenlens.data.frames._is_quicker_copied", lambda *_: False)
     monkeypatch.setattr("eigenlens.core.fit.SMALL_JOB", 0)
-    monkeypatch.setattr("eigenlens.core.gaps.COMPILED_FROM", 0)
+    monkeypatch.setattr("eigenlens.core.gaps.rounds.COMPILED_FROM", 0)
 
 
 @pytest.fixture(params=["plain", "large"])

@@ -270,13 +270,11 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # 
 
     def get_covariance(self) -> Array:
         """The covariance matrix of probabilistic PCA, in the original units."""
-        model = self._fitted.model
-        return model.covariance().astype(model.contract.dtype, copy=False)
+        return self._fitted.model.covariance()
 
     def get_precision(self) -> Array:
         """The inverse of `get_covariance`, or its pseudo-inverse if it is singular."""
-        model = self._fitted.model
-        return model.covariance(inverse=True).astype(model.contract.dtype, copy=False)
+        return self._fitted.model.covariance(inverse=True)
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write the model as an .npz file for `eigenlens.load`."""

@@ -4,7 +4,6 @@ import pytest
 from reference import cloud
 
 from eigenlens import PCA, EigenlensError, analyze
-from eigenlens.core import gaps
 from eigenlens.core.filling import GapModel
 from eigenlens.io.opening import EXAMPLES
 
@@ -104,7 +103,7 @@ def test_a_streamed_file_gives_the_result_in_memory(held, tmp_path, streamed, mo
     gappy = pd.DataFrame(hide(WINE, 0.1)).add_prefix("v")
     gappy.to_csv(tmp_path / "t.csv", index=False)
     expected = analyze(gappy, 3)
-    monkeypatch.setattr(gaps, "HELD_CELLS", held)
+    monkeypatch.setattr("eigenlens.core.gaps.survey.HELD_CELLS", held)
     np.testing.assert_allclose(analyze(tmp_path / "t.csv", 3).scores, expected.scores, atol=1e-9)
 
 

@@ -270,3 +270,14 @@ def test_any_bytes_give_a_result_or_our_error(read, any_length, noise, position,
         assert "table.csv" in str(error)
     else:
         assert np.isfinite(result.explained_variance_ratio).all()
+
+
+@pytest.mark.parametrize("off_until", [60, 90])
+def test_a_column_whose_numbers_start_late_is_not_taken_for_a_label(off_until, tmp_path, any_length):
+    frame = FRAME.astype(object).assign(plant="A", shift=["1a"] * 150 + ["2b"] * 50)
+    frame.iloc[:off_until, 1] = "off"
+    frame.to_csv(path := tmp_path / "late.csv")
+    with pytest.raises(EigenlensError, match=r"column 'Févr', line 2 holds 'off'.*--na"):
+        analyze(path)
+    assert analyze(path, gap_markers="off").missing_cells == off_until
+    assert set(analyze(path, labels="Févr").set_aside) == {"site", "Févr", "plant", "shift"}

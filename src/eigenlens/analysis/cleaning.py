@@ -88,7 +88,7 @@ class Cleaner:
         return Batch(block, labels, places), replace(tally, rows=len(places))
 
     def _with_gaps(self, block: Block) -> Block:
-        if not block.takes_gaps:
+        if not block.is_dense:
             raise self.table.error("a sparse matrix cannot have gaps. Leave out --na.")
         values, markers = block.to_numpy(), np.array(self.gap_values)
         with np.errstate(over="ignore"):

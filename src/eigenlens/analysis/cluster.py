@@ -5,6 +5,7 @@ from __future__ import annotations
 import weakref
 from collections.abc import Callable, Iterator
 from functools import partial
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 from ..core.blocks.base import Block
@@ -41,11 +42,15 @@ class FileOnCluster(Source):
             raise EigenlensError(f"No Dask scheduler answers at {scheduler} ({error}). Check the address.") from None
         weakref.finalize(self, client.close)
         self.n_columns, self.contract, self.report = len(clean.roles.numbers), DOUBLE, report
-        self.inner = ClusterSource(parts, partial(_blocks, clean), None, self.n_columns, DOUBLE, client)
+        self.with_tallies = ClusterSource(parts, partial(_cleaned, clean), None, self.n_columns, DOUBLE, client)
+        self.inner = self.with_tallies.mapped(attrgetter("result"))
         self.widest_scatter = self.inner.widest_scatter
 
     def reduce(self, function: Callable[[Block], Merged]) -> Merged:
-        result, tally = self.inner.reduce(lambda block: _Tallied(function(block), vars(block)["tally"]))
+        def tallied(cleaned: Any) -> _Tallied:
+            return _Tallied(function(cleaned.result), cleaned.tally)
+
+        result, tally = self.with_tallies.reduce(tallied)
         self.report(tally)
         return result
 
@@ -63,9 +68,9 @@ class _Part:
         self.read = read
 
 
-def _blocks(clean: Cleaner, part: _Part, start: int) -> Iterator[Block]:
+def _cleaned(clean: Cleaner, part: _Part, start: int) -> Iterator[Any]:
     for raw in part.read():
         (block, _, places), tally = clean(raw)
-        vars(block)["tally"], block.first_row = tally, start
+        block.first_row = start
         start += len(places)
-        yield block
+        yield _Tallied(block, tally)

@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from ..core import memory
-from ..core.blocks.dense import DenseBlock
+from ..core.blocks.dense import stacked
 from ..core.sources.base import Source
 from ..core.sources.stream import StreamSource
 from ..core.threads import ahead, spans
@@ -59,9 +59,7 @@ class Dataset:
         first, *others = batches = list(self._read(list(self.roles.labels)))
         if not others:
             return first
-        weights = None if first.numbers.weights is None else np.concatenate([b.numbers.weights for b in batches])
-        values = np.concatenate([batch.numbers.to_numpy() for batch in batches])
-        block = DenseBlock(values.astype(first.numbers.contract.dtype, copy=False), weights)
+        block = stacked([batch.numbers for batch in batches])
         return Batch(block, pl.concat(batch.labels for batch in batches), np.concatenate([b.places for b in batches]))
 
     @cached_property

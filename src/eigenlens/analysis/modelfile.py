@@ -13,7 +13,7 @@ from ..core import memory
 from ..core.contract import contract_for
 from ..core.filling import GapModel
 from ..core.model import Model
-from ..core.moments import SHIFT_BEYOND, Centre
+from ..core.moments import Centre
 from ..core.scaling import Scaling
 from ..core.types import Array
 from ..errors import EigenlensError
@@ -146,8 +146,7 @@ def _contents(fields: _Fields) -> Contents:
         get("mean_remainder", "f", d),
         get("column_deviations", "f", d, least=0),
     )
-    far = np.abs(mean) > SHIFT_BEYOND * deviations
-    centre = Centre(mean * far, np.where(far, remainder, mean))
+    centre = Centre(mean, remainder).with_least_shift(deviations)
     scaling = Scaling.of(centre, get("column_means", "f", d), deviations, get("center", "b"), get("standardize", "b"))
     _require(np.array_equal(scaling.scale, get("scale", "f", d)), "'scale' does not match 'column_deviations'")
     shares, weight, ddof = get("shares", "f", None, least=0), get("weight"), get("ddof", least=0)

@@ -85,6 +85,8 @@ def assign(table: Table, choice: Choice, gap_markers: Sequence[str]) -> Roles:
         roles.set_aside[name] = told.get(column, reason)
         if column in labelled or (column in guessed and column not in told and profile.kinds[column] != "empty"):
             roles.labels[column] = use
+    if not chosen:
+        table.expect_text([column for column in guessed if profile.kinds[column] == "text" and column not in told])
     if len(roles.numbers) < 2:
         aside = "; ".join(f"{name!r}: {reason}" for name, reason in list(roles.set_aside.items())[:6])
         raise table.error(

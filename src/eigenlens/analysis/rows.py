@@ -112,7 +112,8 @@ def _causes(study: Study, block: Block, t2_limit: float | None, q_limit: float |
         by_q = for_q.sum(axis=1) / (q_limit or np.inf) > for_t2.sum(axis=1) / (t2_limit or np.inf)
         parts = np.maximum(np.where(by_q[:, None], for_q, for_t2), 0)
         parts /= parts.sum(axis=1, keepdims=True)
-        order = np.argsort(-parts, axis=1)[:, :CAUSES]
+        top = np.argpartition(-parts, min(CAUSES, parts.shape[1]) - 1, axis=1)[:, :CAUSES]
+        order = np.take_along_axis(top, np.argsort(-np.take_along_axis(parts, top, axis=1), axis=1), axis=1)
         for columns, shares in zip(order.tolist(), np.take_along_axis(parts, order, axis=1).tolist(), strict=True):
             named = (
                 f"{study.names[j]} ({share:.0%})"

@@ -9,9 +9,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..core import gaps, keep
+from ..core import keep
 from ..core.contract import DOUBLE
 from ..core.driver import fit_source
+from ..core.gaps.rounds import filled
 from ..core.keep import Keep, Shape
 from ..core.model import Model
 from ..core.moments import Moments
@@ -61,7 +62,7 @@ class Study:
     @cached_property
     def source(self) -> Source:
         """The rows, with any gaps filled."""
-        return self.dataset.source if self.model.gaps is None else gaps.filled(self.dataset.source, self.model.gaps)
+        return self.dataset.source if self.model.gaps is None else filled(self.dataset.source, self.model.gaps)
 
     @property
     def missing_cells(self) -> int:

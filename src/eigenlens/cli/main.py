@@ -1,9 +1,11 @@
 """The commands. Their work is in `commands`, imported late so that --help is quick."""
 
+import inspect
 import os
 import signal
 import sys
-from typing import Annotated, NoReturn
+from collections.abc import Callable
+from typing import Annotated, Any, NoReturn
 
 import typer
 
@@ -12,6 +14,7 @@ from ..errors import EigenlensError
 from ..report.text import printable
 from . import options as o
 
+Command = Callable[..., None]
 ERROR_STATUS = 2  # 1 is kept for `monitor` finding odd rows
 
 app = typer.Typer(
@@ -35,113 +38,49 @@ def _top(
     pass
 
 
-@app.command()
-def fit(
-    context: typer.Context,
-    file: o.File,
-    components: o.Count = None,
-    standardize: o.Standardize = True,
-    missing: o.Missing = None,
-    rotate: o.Rotate = None,
-    confidence: o.Confidence = 0.95,
-    device: o.Device = None,
-    scheduler: o.Scheduler = None,
-    columns: o.Columns = None,
-    exclude: o.Exclude = None,
-    labels: o.Labels = None,
-    weights: o.Weights = None,
-    scores: o.Scores = None,
-    filled: o.Filled = None,
-    model: o.ModelOut = None,
-    report: o.Report = None,
-    plots: o.PlotFolder = None,
-    plot_format: o.PlotFormat = o.Format.png,
-    color: o.Colour = None,
-    as_json: o.Json = False,
-    separator: o.Separator = None,
-    decimal: o.Decimal = None,
-    encoding: o.Encoding = None,
-    header: o.Header = None,
-    skip: o.Skip = None,
-    sheet: o.Sheet = None,
-    gap_markers: o.Markers = None,
-    transpose: o.Transpose = False,
-) -> None:
+def _command(*groups: Callable[..., None]) -> Callable[[Command], Command]:
+    """Register a command whose options are the parameters of `groups`. Typer finds them in its signature."""
+
+    def register(command: Command) -> Command:
+        parameters = [each for group in groups for each in inspect.signature(group).parameters.values()]
+        keywords = [each.replace(kind=each.KEYWORD_ONLY) for each in parameters]
+        vars(command)["__signature__"] = inspect.Signature(keywords)
+        command.__annotations__ = {each.name: each.annotation for each in parameters}
+        return app.command()(command)
+
+    return register
+
+
+@_command(o.analysing, o.fitting, o.reading)
+def fit(**options: Any) -> None:
     """Find the principal components of a table, and summarise them."""
     from . import commands
 
-    commands.fit(context.params)
+    commands.fit(options)
 
 
-@app.command()
-def transform(
-    context: typer.Context,
-    model: o.ModelFile,
-    file: o.File,
-    output: o.ScoresOut = "-",
-    missing: o.Missing = None,
-    separator: o.Separator = None,
-    decimal: o.Decimal = None,
-    encoding: o.Encoding = None,
-    header: o.Header = None,
-    skip: o.Skip = None,
-    sheet: o.Sheet = None,
-    gap_markers: o.Markers = None,
-    transpose: o.Transpose = False,
-) -> None:
+@_command(o.applying, o.transforming, o.reading)
+def transform(**options: Any) -> None:
     """Score new rows with a saved model."""
     from . import commands
 
-    commands.transform(context.params)
+    commands.transform(options)
 
 
-@app.command()
-def monitor(
-    context: typer.Context,
-    model: o.ModelFile,
-    file: o.File,
-    output: o.OddRowsOut = None,
-    as_json: o.Json = False,
-    missing: o.Missing = None,
-    separator: o.Separator = None,
-    decimal: o.Decimal = None,
-    encoding: o.Encoding = None,
-    header: o.Header = None,
-    skip: o.Skip = None,
-    sheet: o.Sheet = None,
-    gap_markers: o.Markers = None,
-    transpose: o.Transpose = False,
-) -> None:
+@_command(o.applying, o.monitoring, o.reading)
+def monitor(**options: Any) -> None:
     """List the rows over a saved model's limits. Exits with 0 if there are none, 1 if there are some, 2 on an error."""
     from . import commands
 
-    raise typer.Exit(1 if commands.monitor(context.params) else 0)
+    raise typer.Exit(1 if commands.monitor(options) else 0)
 
 
-@app.command()
-def explain(
-    context: typer.Context,
-    file: o.File,
-    components: o.Count = None,
-    standardize: o.Standardize = True,
-    missing: o.Missing = None,
-    columns: o.Columns = None,
-    exclude: o.Exclude = None,
-    labels: o.Labels = None,
-    weights: o.Weights = None,
-    separator: o.Separator = None,
-    decimal: o.Decimal = None,
-    encoding: o.Encoding = None,
-    header: o.Header = None,
-    skip: o.Skip = None,
-    sheet: o.Sheet = None,
-    gap_markers: o.Markers = None,
-    transpose: o.Transpose = False,
-) -> None:
+@_command(o.analysing, o.reading)
+def explain(**options: Any) -> None:
     """Walk through the method with a table's own numbers."""
     from . import commands
 
-    commands.explain(context.params)
+    commands.explain(options)
 
 
 def _fail(message: str) -> NoReturn:

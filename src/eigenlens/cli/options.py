@@ -45,7 +45,7 @@ Count = Annotated[
         "mle, gavish-donoho, cv. Default: enough for 95%.",
         "-k",
         "--components",
-        metavar="N|FRACTION|RULE",
+        metavar="K",
     ),
 ]
 Standardize = Annotated[
@@ -58,8 +58,10 @@ Missing = Annotated[
     Gaps | None,
     _option(
         METHOD,
-        "Estimate gaps, drop their rows, or refuse them. Default: impute, or as the model was fitted.",
+        "Estimate gaps (impute), drop their rows (drop), or refuse them (raise). Default: impute, or as the model "
+        "was fitted.",
         "--missing",
+        metavar="HOW",
     ),
 ]
 Columns = Annotated[
@@ -92,7 +94,9 @@ Markers = Annotated[
     _option(READING, "A further way that gaps are written, such as -999. Repeatable.", "--na", metavar="TEXT"),
 ]
 Transpose = Annotated[bool, _option(READING, "The file has one row for each variable.", "--transpose")]
-Rotate = Annotated[Method | None, _option(METHOD, "Rotate the kept components.", "--rotate")]
+Rotate = Annotated[
+    Method | None, _option(METHOD, "Rotate the kept components: varimax or promax.", "--rotate", metavar="HOW")
+]
 Confidence = Annotated[
     float, _option(METHOD, "Of the limits for odd rows. Default: 0.95.", "--confidence", metavar="P")
 ]
@@ -113,7 +117,7 @@ Report = Annotated[
     str | None, _option(OUTPUT, "Write a report that opens in any browser.", "--report", metavar="OUT.html")
 ]
 PlotFolder = Annotated[str | None, _option(OUTPUT, "Save the plots in a folder.", "--plots", metavar="FOLDER")]
-PlotFormat = Annotated[Format, _option(OUTPUT, "Default: png.", "--plot-format")]
+PlotFormat = Annotated[Format, _option(OUTPUT, "png (the default), svg or pdf.", "--plot-format", metavar="KIND")]
 Colour = Annotated[str | None, _option(OUTPUT, "The column that colours the rows in plots.", "--color", metavar="NAME")]
 ScoresOut = Annotated[
     str,
@@ -128,3 +132,55 @@ ScoresOut = Annotated[
 OddRowsOut = Annotated[
     str | None, _option(OUTPUT, "Also write all the odd rows to a file.", "-o", "--output", metavar="OUT")
 ]
+
+
+# Groups of options, each declared as the parameters of a function.
+
+
+def analysing(
+    file: File,
+    components: Count = None,
+    standardize: Standardize = True,
+    missing: Missing = None,
+    columns: Columns = None,
+    exclude: Exclude = None,
+    labels: Labels = None,
+    weights: Weights = None,
+) -> None: ...
+
+
+def fitting(
+    rotate: Rotate = None,
+    confidence: Confidence = 0.95,
+    device: Device = None,
+    scheduler: Scheduler = None,
+    scores: Scores = None,
+    filled: Filled = None,
+    model: ModelOut = None,
+    report: Report = None,
+    plots: PlotFolder = None,
+    plot_format: PlotFormat = Format.png,
+    color: Colour = None,
+    as_json: Json = False,
+) -> None: ...
+
+
+def applying(model: ModelFile, file: File, missing: Missing = None) -> None: ...
+
+
+def transforming(output: ScoresOut = "-") -> None: ...
+
+
+def monitoring(output: OddRowsOut = None, as_json: Json = False) -> None: ...
+
+
+def reading(
+    separator: Separator = None,
+    decimal: Decimal = None,
+    encoding: Encoding = None,
+    header: Header = None,
+    skip: Skip = None,
+    sheet: Sheet = None,
+    gap_markers: Markers = None,
+    transpose: Transpose = False,
+) -> None: ...

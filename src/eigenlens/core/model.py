@@ -165,4 +165,5 @@ class Model:
         scale, shares = self.scaling.scale * self.total, np.append(self.shares[: self.k], self.noise_share)
         if inverse:
             shares, scale = np.divide(1, shares, out=np.zeros_like(shares), where=shares > 0), 1 / scale
-        return self._power(shares) * scale * scale[:, None]
+        with np.errstate(over="ignore"):
+            return (self._power(shares) * scale * scale[:, None]).astype(self.contract.dtype, copy=False)

@@ -31,6 +31,11 @@ class Centre(NamedTuple):
         origin = self.origin.astype(dtype).astype(float)
         return Centre(origin, self.offset + (self.origin - origin))
 
+    def with_least_shift(self, deviations: Array) -> Centre:
+        """The same mean, with an origin only in the columns that lie far from zero."""
+        origin = self.origin * (np.abs(self.mean) > SHIFT_BEYOND * deviations)
+        return Centre(origin, (self.origin - origin) + self.offset)
+
     def columns(self, which: slice | Array) -> Centre:
         return Centre(self.origin[which], self.offset[which])
 

@@ -9,7 +9,7 @@ import numpy as np
 from ..errors import EigenlensError
 from .contract import DOUBLE, Contract
 from .keep import Shape
-from .moments import SHIFT_BEYOND, Centre, Moments
+from .moments import Centre, Moments
 from .types import Array, largest
 
 
@@ -56,12 +56,9 @@ class Problem(NamedTuple):
         deviations = np.sqrt(moments.squares) * (moments.units / divisor**0.5)
         if moments.bounds is not None:
             deviations[moments.constant] = 0
-        origin, offset = moments.centre
-        mean = origin + offset
+        mean = moments.centre.mean
         if center:
-            far = np.abs(mean) > SHIFT_BEYOND * deviations
-            origin = origin * far
-            centre = Centre(origin, (moments.centre.origin - origin) + offset)
+            centre = moments.centre.with_least_shift(deviations)
         else:
             moments = moments.about_zero()
             centre = moments.centre

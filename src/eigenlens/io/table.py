@@ -82,6 +82,9 @@ class Table(ABC):
     def read(self, numbers: Sequence[int], labels: Sequence[int]) -> Iterator[Batch]:
         """One pass over the rows. A cell of `numbers` that is neither a number nor a gap is an error."""
 
+    def expect_text(self, columns: Sequence[int]) -> None:  # noqa: B027
+        """Say that these columns were set aside only because their first rows hold text."""
+
     def parts(self, numbers: Sequence[int]) -> list[Callable[[], Iterator[Batch]]]:
         """`read` in picklable pieces, for workers that see the same files."""
         raise self.error("a cluster can share out only Parquet, Arrow and plain UTF-8 text files. Read it without one.")

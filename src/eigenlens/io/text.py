@@ -20,7 +20,7 @@ import polars as pl
 
 from ..core.blocks.dense import DenseBlock
 from ..core.threads import ahead
-from . import layout
+from . import cells, layout
 from .characters import HEAD_BYTES, LONGEST_LINE, Text, count_of
 from .fields import SEPARATORS, guess_separator, split
 from .grid import GridTable, tidy_labels
@@ -70,6 +70,7 @@ class TextTable(GridTable):
         )
         self.notes = [*described, *self.notes]
         self._has_gap_markers = False
+        self._first_words: dict[int, dict[str, int]] = {}  # by column that starts with few words, their first lines
 
     def _decoded(self, chunk: bytes, line: int) -> str:
         try:
@@ -101,11 +102,33 @@ class TextTable(GridTable):
             (piece, self.decimal, self._parsed(piece, numbers, labels)) for piece in ahead(self._pieces(start, end))
         )
         for piece, decimal, frame in ahead(parsed):
+            if self._first_words:
+                self._require_text(piece)
             batch = None if frame is None or decimal != self.decimal else self._checked(frame, piece, numbers, labels)
             batch = batch or self._from_cells(piece, numbers, labels)
             if len(batch.places):
                 yield batch
             progress.get()(piece.done)
+
+    def expect_text(self, columns: Sequence[int]) -> None:
+        for column in () if self.in_memory else columns:
+            field = self.layout.used[column]
+            words = {row.fields[field]: row.place for row in reversed(self.first_rows) if row.fields[field].strip()}
+            if len(words) <= 2:
+                self._first_words[column] = words
+
+    def _require_text(self, piece: Piece) -> None:
+        """A sensor that is "off" in all of the first rows is refused, as it would be in a short file."""
+        width, rows = self.layout.width, []
+        with suppress(csv.Error):
+            sample = piece.text[-8000 - 100 * width :].decode(errors="ignore")
+            rows = [row.fields for row in split(sample, self.separator, 0, strict=False) if len(row.fields) == width]
+        for column, words in self._first_words.items():
+            found = [fields[self.layout.used[column]] for fields in rows[1:]]
+            if not words.keys() >= set(found):
+                values = pl.Series(found)
+                if cells.kinds(values, cells.EitherMark.of(values, 1, self.options.gap_markers)) == ["number"]:
+                    raise self.not_a_number(words[word := min(words, key=words.__getitem__)], column, word)
 
     def _pieces(self, start: int, end: float) -> Iterator[Piece]:
         # A wide table needs a few thousand rows at a time, to be worth a d x d summary.

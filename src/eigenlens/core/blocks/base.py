@@ -41,8 +41,7 @@ class Block(ABC):
     """Rows of numbers, with optional weights. Never changes `values`, and copies no more than a tile of it."""
 
     on_host = True
-    is_dense = True
-    takes_gaps = True
+    is_dense = True  # only dense blocks can have gaps
     compiled_from = math.inf  # stored numbers in a job; below this, loading a kernel takes longer than it saves
     threaded_from = 150_000  # stored numbers for each thread; less work than this is done before a thread wakes
     tile_cells = 2**19  # fits a core's share of the last-level cache
@@ -300,7 +299,7 @@ class Block(ABC):
         """Slow, so called only once a result has shown that something may be wrong."""
         if found := self.first_bad_cell(gaps):
             row, column, value = found
-            raise NotFiniteError(self.first_row + row, column, value, self.takes_gaps)
+            raise NotFiniteError(self.first_row + row, column, value, self.is_dense)
 
     def gaps_per_row(self) -> Array | None:
         """None if there are no gaps."""

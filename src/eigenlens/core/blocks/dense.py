@@ -191,6 +191,16 @@ class DenseBlock(Block):
         return Sums(*scatter.result(), 3 * noise + 2e-7, noise)
 
 
+def stacked(blocks: Sequence[Block]) -> DenseBlock:
+    """A copy of the rows of all blocks, in their contract's precision."""
+    values = np.concatenate([block.to_numpy() for block in blocks], dtype=blocks[0].contract.dtype)
+    whole = DenseBlock(values, None, blocks[0].first_row)
+    if any(block.weights is not None for block in blocks):
+        whole.weights = np.concatenate([ones(b.shape[0]) if b.weights is None else b.weights for b in blocks])
+    whole.spacing = np.maximum(blocks[0].spacing, whole.spacing)
+    return whole
+
+
 class Columns:
     """Equally long one-dimensional arrays, seen as the columns of one table."""
 

@@ -33,7 +33,6 @@ KERNEL_BYTES = 256  # of a row of the dense side, which must fit in registers
 class SparseBlock(Block):
     is_dense = False
     compiled_from = 100_000
-    takes_gaps = False
 
     def __init__(self, matrix: Any, weights: Array | None = None, first_row: int = 0) -> None:
         # SciPy notes on the object whether its indices are sorted, so ask a shallow copy.
