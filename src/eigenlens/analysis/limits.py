@@ -13,6 +13,7 @@ from ..core.sources.base import Source
 from ..core.types import Array
 
 PROBES = 32
+WIDEST_SIMULATED = 1500
 
 
 class Limits(NamedTuple):
@@ -57,11 +58,40 @@ def limits(model: Model, confidence: float, source: Source | None = None) -> Lim
             q, absent["q"] = None, "the squares of these values are outside the range of float64"
             absent["q_new"] = absent["q"]
         elif n > k + 2:
-            # As in regression, the fitted rows lie closer to the components than new rows will.
-            q_new = q * divisor / (n - 1 - k) * (1 + 1 / n) * (n - 2) / (n - 2 - k)
+            q_new = _q_for_new_rows(model, q, k, confidence)
         else:
             absent["q_new"] = "it needs at least 3 more rows than components"
     return Limits(confidence, t2, t2_new, q, q_new, absent)
+
+
+def _q_for_new_rows(model: Model, q: float, k: int, confidence: float) -> float:
+    """The components are partly fitted to the noise in their own rows, so new rows lie further from them."""
+    n, rank = model.weight, int(np.count_nonzero(model.shares))
+    if not model.knows_all_shares or rank > WIDEST_SIMULATED or n > 300 * rank:
+        return q * (n - model.ddof) / (n - 1 - k) * (1 + 1 / n) * (n - 2) / (n - 2 - k)  # as in regression
+    # A new row also had no part in the means, nor in the scales.
+    sample = _left_out_q(model, k) * (1 + 1 / n) * ((n - 1) / (n - 3) if model.scaling.standardize else 1)
+    mean = float(sample.mean())
+    second, third = float(np.var(sample / mean)) / 2, float(np.mean((sample / mean - 1) ** 3)) / 8
+    return max(q, mean * _from_moments(1, second, max(third, second**2), confidence) * model.total * model.total)
+
+
+def _left_out_q(model: Model, k: int) -> Array:
+    """Q, as a share of the total variance, of rows that are left out of the fit, by seeded simulation.
+
+    Given their eigenvalues, normal rows are a random orthonormal frame, so the real rows are not needed.
+    """
+    shares, rng = model.shares[model.shares > 0], np.random.default_rng(0)
+    rank, rows = len(shares), max(round(model.weight) - model.scaling.center, len(shares))
+    held = min(1 + rows // 40, 100)
+    draws = min(max(1000 // held, 100), 3 + 10**8 // rank**3)
+    frame = rng.standard_normal((draws, min(rows, rank + 400), held))
+    if rows > rank + 400:  # the further rows count only through their cross products, which are close to this
+        frame[:, rank:] = np.eye(400, held) * math.sqrt(rows - rank)
+    left_out = np.linalg.qr(frame)[0][:, :rank] * np.sqrt(shares)[:, None]
+    vectors = np.linalg.eigh(np.diag(shares) - left_out @ left_out.mT)[1]
+    residuals: Array = vectors[:, :, : rank - k].mT @ left_out
+    return np.ravel(rows * np.sum(residuals**2, axis=1))
 
 
 def chi_square_sum_quantile(weights: Array, freedom: float, probability: float) -> float:
