@@ -145,3 +145,32 @@ def test_an_interrupted_run_leaves_nothing(stop, long_file, tmp_path):
         process.send_signal(stop)
         assert "Traceback" not in process.stderr.read()
     assert (process.returncode, os.listdir(tmp_path)) == (128 + stop, [])
+
+
+def test_monitor_says_what_it_could_not_check(cli, any_length):
+    new = IRIS.assign(**{"Petal.Width": np.nan})
+    new.iloc[3:5, :4] = np.nan
+    new.to_csv("new.csv", index=False)
+    cli("fit", "example:iris", "--model", "m.npz")
+    _, output, notes = cli("monitor", "m.npz", "new.csv")
+    assert "of 148 rows" in output
+    assert all(words in notes for words in ("148 missing cells", "line 5, 6", "no values in 'Petal.Width'"))
+    result = json.loads(cli("monitor", "m.npz", "new.csv", "--json")[1])
+    assert (result["missing_cells"], result["empty_rows"], len(result["cautions"])) == (148, 2, 2)
+
+
+def test_remedies_name_only_options_of_the_command(cli):
+    data = IRIS.astype(object)
+    data.iloc[[5, 9, 20], 0] = ["Bad Input", "I/O Timeout", "Bad Input"]
+    data.to_csv("status.csv", index=False)
+    cli("fit", "example:iris", "--model", "m.npz")
+    fitting, applying = cli("fit", "status.csv")[2], cli("monitor", "m.npz", "status.csv")[2]
+    assert "Other cells hold 'I/O Timeout'." in fitting and "--label" in fitting
+    assert "--na" in applying and "--label" not in applying
+
+
+def test_loadings_are_written(cli):
+    result = json.loads(cli("fit", "example:iris", "--rotate", "varimax", "--loadings", "l.xlsx", "--json")[1])
+    table = pd.read_excel("l.xlsx", index_col="variable")
+    assert list(table.index) == result["columns"]
+    np.testing.assert_allclose(table, np.hstack([result["variables"]["correlations"], result["rotated_loadings"]]))

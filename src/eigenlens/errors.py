@@ -2,12 +2,30 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from typing import Any
+
+_KEYWORDS = {
+    **{f"--missing {how}": f'missing="{how}"' for how in ("impute", "drop")},
+    **{f"--decimal {mark}": f'decimal="{mark}"' for mark in ",."},
+    **{f"--{name}": f"{name}=" for name in ("decimal", "encoding", "exclude", "separator", "sheet", "skip")},
+    "--column": "columns=", "--label": "labels=", "--na": "gap_markers=", "--transpose": "transpose=True",
+    "--header": "header=True", "--no-header": "header=False",
+}  # fmt: skip
+_OPTION = re.compile(rf"(?<=[ (])(?:{'|'.join(map(re.escape, _KEYWORDS))})(?![\w'])")
 
 
 class EigenlensError(ValueError):
     """Bad input, or a job that cannot be done."""
+
+    @property
+    def for_command(self) -> str:
+        """The message as written, with remedies that name the command's options."""
+        return str(self.args[0])
+
+    def __str__(self) -> str:
+        return _OPTION.sub(lambda option: _KEYWORDS[option[0]], self.for_command)
 
 
 class InputTypeError(EigenlensError, TypeError):

@@ -204,6 +204,10 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # 
         return self.n_samples_
 
     @property
+    def batch_size_(self) -> int:
+        return self.batch_size or 5 * self._fitted.n_features
+
+    @property
     def constant_features_(self) -> list[Any]:
         names = self._fitted.names
         return [column if names is None else names[column] for column in self._constant]

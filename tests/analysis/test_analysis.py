@@ -37,7 +37,7 @@ def pcs(table, prefix="PC"):
     ("day", ["2026-03-04"] * 100, "dates or times"),
     ("postcode", ["02139", "10001"] * 50, "codes with leading zeros"),
     ("smoker", np.arange(100) % 2 == 0, "true or false"),
-    ("kind", pd.Categorical([1, 2] * 50), "text"),
+    ("kind", pd.Categorical([1, 2] * 50), "categories"),
     ("target", X[:, 0] ** 2, None),
     ("NO", RNG.integers(0, 30, 100), None),
     ("lipid", RNG.permutation(100), None),
@@ -283,3 +283,48 @@ def test_false_alarm_rates(spreads, n):
         for rates, table in ((fitted, result.distances), (new, result.model.distances(data[n:]))):
             rates.append(table.select("over_T2", "over_Q").to_numpy().mean(axis=0))
     np.testing.assert_allclose([np.mean(fitted, axis=0), np.mean(new, axis=0)], 0.05, atol=0.02 if n == 40 else 0.007)
+
+
+@pytest.mark.parametrize(("n", "d"), [(40, 400), (100, 50), (400, 40)])
+def test_the_q_limit_for_new_rows_holds_when_components_reach_into_the_noise(n, d):
+    rates = []
+    for seed in range(6):
+        rng = np.random.default_rng(seed)
+        data = rng.normal(size=(n + 1000, 3)) @ rng.normal(size=(3, d)) + rng.normal(size=(n + 1000, d))
+        model = analyze(data[:n]).model
+        rates.append(model.distances(data[n:])["over_Q"].mean())
+        assert model.distances(data[n:] + 3 * rng.normal(size=(1000, d)))["over_Q"].mean() > 0.95
+    assert 0.015 < np.mean(rates) < 0.08
+
+
+@pytest.mark.parametrize("level", [0.2, 2e5])
+def test_the_units_of_a_constant_column_do_not_enter_q(level):
+    model = analyze(FRAME.assign(stuck=level), 2).model
+    np.testing.assert_allclose(model.distances(FRAME.assign(stuck=2 * level))["Q"], analyze(FRAME, 2).distances["Q"])
+
+
+def test_cautions_about_weights_and_limits():
+    assert not analyze(FRAME.assign(w=1), 2, weights="w").cautions
+    assert "these 100 rows as 100,000" in analyze(FRAME.assign(w=1000), 2, weights="w").cautions[-1]
+    result = analyze(counts(2000, 100, 0.03), 3, confidence=0.99)
+    assert f"{len(result.odd_rows) / 2000:.1%} of the fitted rows are over a limit" in result.cautions[-1]
+
+
+@pytest.mark.parametrize("values", [45000 + np.arange(100) / 24, 1.7e9 + 60 * np.arange(100)])
+def test_a_clock_in_numbers_is_no_measurement(values):
+    assert analyze(FRAME.assign(Timestamp=values)).set_aside == {"Timestamp": "dates or times"}
+    assert not analyze(FRAME.assign(reaction_time=RNG.permutation(values))).set_aside
+
+
+def test_columns_by_pattern_and_by_list():
+    data = FRAME.set_axis(["Q1", "Q2", "Q3", "a,b"], axis=1).assign(age=X[:, 0] ** 2, size=X[:, 1] ** 2)
+    assert analyze(data, columns="Q*", exclude="Q2").columns == ["Q1", "Q3"]
+    assert analyze(data, labels=["age, size", "a,b"]).columns == ["Q1", "Q2", "Q3"]
+    with pytest.raises(EigenlensError, match=r"no column 'R\*'"):
+        analyze(data, columns="R*")
+
+
+def test_a_label_of_a_few_numbers_also_counts_as_groups():
+    coded, named = (analyze(FRAME.assign(sex=values * 50), 2, labels="sex") for values in ([1, 2], ["1", "2a"]))
+    np.testing.assert_allclose(pcs(coded.eta_squared), pcs(named.eta_squared))
+    np.testing.assert_allclose(pcs(coded.supplementary_variables) ** 2, pcs(coded.eta_squared))

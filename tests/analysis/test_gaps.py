@@ -115,7 +115,7 @@ def test_empty_rows_and_columns_are_named():
         assert PCA(2, missing="impute").fit(data).n_samples_ == 177
     with pytest.raises(EigenlensError, match="no values.*'v3'"):
         PCA(2, missing="impute").fit(data.assign(v3=np.nan))
-    with pytest.raises(EigenlensError, match=r"'v\d+', row 0 is missing.*--missing"):
+    with pytest.raises(EigenlensError, match=r"'v\d+', row 0 is missing.*missing=.drop"):
         analyze(data, missing="raise")
 
 

@@ -43,7 +43,8 @@ def test_numpy_alone_can_use_it_and_it_holds_no_rows(tmp_path):
 def test_format_1_still_opens_whole():
     model, fresh = load(FORMAT_1), analyze("example:airquality", 2, rotate="varimax")
     np.testing.assert_allclose(model.transform("example:airquality"), fresh.scores, atol=5e-3)
-    np.testing.assert_allclose(model.limits[:5], fresh.limits[:5], rtol=5e-3)
+    np.testing.assert_allclose(model.limits[:4], fresh.limits[:4], rtol=5e-3)
+    assert model.limits.q_new == np.load(FORMAT_1)["limit_q_new"]
     assert model.columns == fresh.columns
 
 
@@ -122,3 +123,23 @@ def test_any_damage_gives_a_usable_model_or_our_error(tmp_path, data):
     except EigenlensError:
         return
     assert np.isfinite(scores).all()
+
+
+def test_a_model_remembers_how_gaps_were_written(tmp_path):
+    marked, blank = IRIS.copy(), IRIS.copy()
+    marked.iloc[::7, 1], blank.iloc[::7, 1] = -999, np.nan
+    analyze(marked, gap_markers=-999).save(tmp_path / "m.npz")
+    model, expected = load(tmp_path / "m.npz"), analyze(blank).scores[["PC1", "PC2"]]
+    np.testing.assert_allclose(model.transform(marked)[["PC1", "PC2"]], expected, atol=1e-9)
+    np.testing.assert_allclose(model.transform(marked.iloc[:, :4].to_numpy()), expected, atol=1e-9)
+
+
+def test_missing_data_is_never_a_silent_all_clear():
+    model, new = analyze(IRIS).model, IRIS.copy()
+    with pytest.warns(UserWarning, match="no values in 'Petal.Width'"):
+        model.monitor(IRIS.assign(**{"Petal.Width": np.nan}))
+    new.iloc[3:5, :4] = np.nan
+    with pytest.warns(UserWarning, match=r"2 rows have no values \(row 3, 4\)"):
+        model.distances(new)
+    with pytest.raises(EigenlensError, match="none of its rows has a value"):
+        model.monitor(new[3:5])

@@ -173,3 +173,18 @@ def test_never_over_an_input(result, tmp_path):
     for write in (result.write_scores, result.save, result.report):
         with pytest.raises(EigenlensError, match="link.csv: this is an input"):
             write(tmp_path / "link.csv")
+
+
+def test_a_survey_workbook_with_a_code_book_and_question_texts(tmp_path):
+    book = openpyxl.Workbook()
+    for row in [["item", "least", "most"], *([name, 0, 9] for name in "abcdef")]:
+        book.active.append(row)
+    answers = book.create_sheet("Answers")
+    for row in [list("abcdef"), [f"How often do you {name}?" for name in "abcdef"], *X.tolist()]:
+        answers.append(row)
+    book.save(path := tmp_path / "survey.xlsx")
+    result = analyze(path, 2)
+    np.testing.assert_allclose(result.eigenvalues, EXPECTED)
+    assert result.to_dict()["read_as"] == ["sheet 'Answers' (not 'Sheet')", "skipped the descriptions in row 2"]
+    with pytest.raises(EigenlensError, match=r"no column 'item'.*to read 'Sheet' instead, pass sheet="):
+        analyze(path, labels="item")

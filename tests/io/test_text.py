@@ -203,7 +203,7 @@ THOUSANDS = "a;b\n" + "".join(f"{1 + i % 7},{100 + i};{2 + i % 3},{900 - i}\n" f
     (CLEAN + "s200,1", "line 202 has 2 fields.*cut off"),
     (CLEAN.replace("s120,", '"s120,'), "line 122"),
     ("a,b,c\n" + "".join(LINES), "header in line 1 has 3 names"),
-    (THOUSANDS, r"line 2 holds '1,100'.*--decimal"),
+    (THOUSANDS, r"line 2 holds '1,100'.*decimal="),
     (gzip.compress(CLEAN.encode())[:-200], "cut off"),
     ('[{"a": 1, "b": 2}]', "not a table"),
     ("name,city\nAnn,Oslo\nBo,Rome\n", "at least 2 columns of numbers"),
@@ -277,7 +277,7 @@ def test_a_column_whose_numbers_start_late_is_not_taken_for_a_label(off_until, t
     frame = FRAME.astype(object).assign(plant="A", shift=["1a"] * 150 + ["2b"] * 50)
     frame.iloc[:off_until, 1] = "off"
     frame.to_csv(path := tmp_path / "late.csv")
-    with pytest.raises(EigenlensError, match=r"column 'Févr', line 2 holds 'off'.*--na"):
+    with pytest.raises(EigenlensError, match=r"column 'Févr', line 2 holds 'off'.*gap_markers="):
         analyze(path)
     assert analyze(path, gap_markers="off").missing_cells == off_until
     assert set(analyze(path, labels="Févr").set_aside) == {"site", "Févr", "plant", "shift"}

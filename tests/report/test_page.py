@@ -55,7 +55,7 @@ def page(report):
 def test_names_stay_text(page):
     assert MARKUP in page.inner_text("#findings")
     assert "<b>bold</b>" in page.text_content("#view .legend")
-    assert page.evaluate("[...document.images].map(image => image.naturalWidth > 0)") == [True] * 6
+    assert page.evaluate("[...document.images].map(image => image.naturalWidth > 0)") == [True] * 7
 
 
 def test_the_interactive_view(page):

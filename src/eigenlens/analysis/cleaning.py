@@ -9,6 +9,7 @@ import numpy as np
 
 from ..core.blocks.base import Block
 from ..core.blocks.dense import DenseBlock
+from ..core.types import Array
 from ..errors import EigenlensError
 from ..io.table import Batch, Table
 from .roles import Roles
@@ -26,6 +27,8 @@ class Tally:
     dropped_cells: int = 0  # those gaps
     empty: int = 0  # rows with no value at all
     empty_places: tuple[int, ...] = ()
+    blank: int = 0  # new rows with no value at all, which are kept; `empty_places` names these too
+    estimated: Array | int = 0  # gaps in each column of new rows
 
     def __add__(self, other: Tally) -> Tally:
         return Tally(
@@ -34,6 +37,8 @@ class Tally:
             self.dropped_cells + other.dropped_cells,
             self.empty + other.empty,
             (self.empty_places + other.empty_places)[:NAMED_ROWS],
+            self.blank + other.blank,
+            self.estimated + other.estimated,
         )
 
 
@@ -61,18 +66,9 @@ class Cleaner:
             block, weights = block.columns(slice(0, d)), block.columns(slice(d, None)).to_numpy()[:, 0]
         tally, gaps = Tally(), block.gaps_per_row()
         if gaps is not None:
-            empty = (gaps == d) & (not self.keeps_empty)
             if self.missing == "raise":
                 raise self.bad_cell(batch, gaps=True) or AssertionError
-            left_out = empty if self.missing == "impute" else gaps > 0
-            dropped = left_out & ~empty
-            tally = Tally(
-                0,
-                int(dropped.sum()),
-                int(gaps[dropped].sum()),
-                int(empty.sum()),
-                tuple(places[empty][:NAMED_ROWS].tolist()),
-            )
+            left_out, tally = self._left_out(block, gaps, places)
             if left_out.any():
                 kept = np.flatnonzero(~left_out)
                 block, labels, places = Batch(block, labels, places).taken(kept)
@@ -86,6 +82,16 @@ class Cleaner:
             )
         block.weights = weights
         return Batch(block, labels, places), replace(tally, rows=len(places))
+
+    def _left_out(self, block: Block, gaps: Array, places: Array) -> tuple[Array, Tally]:
+        """Which rows are not analysed, given the number of gaps in each."""
+        empty = gaps == block.shape[1]
+        named = tuple(places[empty][:NAMED_ROWS].tolist())
+        if self.keeps_empty and self.missing == "impute":
+            estimated = np.isnan(block.taken(np.flatnonzero((gaps > 0) & ~empty)).to_numpy()).sum(axis=0)
+            return np.zeros_like(empty), Tally(empty_places=named, blank=int(empty.sum()), estimated=estimated)
+        dropped = (gaps > 0) & ~empty & (self.missing == "drop")
+        return dropped | empty, Tally(0, int(dropped.sum()), int(gaps[dropped].sum()), int(empty.sum()), named)
 
     def _with_gaps(self, block: Block) -> Block:
         if not block.is_dense:

@@ -51,8 +51,11 @@ class Dataset:
         self.tally = tally
         if not tally.rows:
             raise self.table.error(
-                "every row has a gap, so none is left. Pass --missing impute, or --exclude the emptiest columns."
+                "every row has a gap, so none is left. Pass --missing impute"
+                + ("." if self.clean.keeps_empty else ", or leave out the emptiest columns with --exclude.")
             )
+        if tally.blank == tally.rows:
+            raise self.table.error("none of its rows has a value in the model's columns. Check the file.")
 
     @cached_property
     def _held(self) -> Batch:

@@ -6,13 +6,16 @@ import os
 from functools import cached_property
 from typing import Any
 
+import polars as pl
+
 from ..errors import UndefinedError
 from ..io.outputs import Outputs
+from ..io.writers import Labelled
 from . import modelfile, rows, suggest, uncertainty, variables
 from .limits import Limits, limits
 from .rotation import Rotation, rotate
 from .saved import SavedModel
-from .study import Study
+from .study import Study, component_names
 from .supplementary import Supplementary, supplementary
 
 QUICK_CELLS = 2**22  # a table up to this size may be read again for the plain summary
@@ -52,13 +55,23 @@ class Findings:
     def _dominant_rows(self) -> list[str]:
         return uncertainty.dominant_rows(self.study)
 
-    def cautions(self, quick: bool = False) -> list[str]:
+    @cached_property
+    def odd_count(self) -> int:
+        return rows.count_odd(self.study, self.limits.t2, self.limits.q)
+
+    def cautions(self, quick: bool = False, with_limits: bool = True) -> list[str]:
         """With `quick`, those that would take another pass over a large table are not looked for."""
-        by_rows = [] if quick and self.study.dataset.table.cells > QUICK_CELLS else self._dominant_rows
+        may_read = not quick or self.study.dataset.table.cells <= QUICK_CELLS
         return (
             uncertainty.dominant_column(self.model, self.study.names)
-            + by_rows
+            + (self._dominant_rows if may_read else [])
             + uncertainty.close_eigenvalues(self.model)
+            + uncertainty.heavy_weights(self.model)
+            + (
+                uncertainty.tight_limits(self.model.count, self.odd_count, self.limits)
+                if may_read and with_limits
+                else []
+            )
         )
 
     @cached_property
@@ -66,7 +79,17 @@ class Findings:
         study, rotation = self.study, self.rotation
         names = tuple(study.names) if study.dataset.table.has_names else None
         score_map = None if rotation is None else rotation.score_map
-        return SavedModel(modelfile.Contents(self.model, names, self.limits, False, study.request.missing, score_map))
+        missing, markers = study.request.missing, study.request.reading.gap_markers
+        return SavedModel(modelfile.Contents(self.model, names, self.limits, False, missing, score_map, markers))
+
+    def loadings_table(self) -> Labelled:
+        parts = {"PC": variables.loadings(self.model)} | ({"RC": self.rotation.loadings} if self.rotation else {})
+        columns = {
+            name: column
+            for prefix, values in parts.items()
+            for name, column in zip(component_names(values.shape[1], prefix), values.T, strict=True)
+        }
+        return Labelled(pl.DataFrame({"variable": self.study.names}), pl.DataFrame(columns))
 
     def write_scores(self, path: str | os.PathLike[str], outputs: Outputs) -> None:
         rows.write(

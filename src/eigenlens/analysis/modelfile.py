@@ -30,6 +30,7 @@ class Contents(NamedTuple):
     whiten: bool = False
     missing: str = "raise"
     rotation: Array | None = None  # maps scores to rotated scores
+    gap_markers: tuple[str, ...] = ()  # further ways in which the fitted table wrote its gaps
 
 
 def write(contents: Contents, path: Path) -> None:
@@ -56,6 +57,7 @@ def write(contents: Contents, path: Path) -> None:
         "confidence": limits.confidence,
         "columns": None if contents.names is None else np.array(contents.names, str),
         "rotation": contents.rotation,
+        "gap_markers": np.array(contents.gap_markers, str) if contents.gap_markers else None,
     }
     for name in LIMIT_NAMES:
         arrays[f"limit_{name}"], arrays[f"no_limit_{name}"] = getattr(limits, name), limits.absent.get(name)
@@ -194,4 +196,5 @@ def _contents(fields: _Fields) -> Contents:
         get("whiten", "b"),
         missing,
         fields.optional("rotation", "f", k, None),
+        tuple(map(str, get("gap_markers", "U", None))) if "gap_markers" in fields.arrays else (),
     )

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import difflib
+import fnmatch
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -35,11 +36,13 @@ REASONS: dict[Kind, str] = {
     "date": "dates or times",
     "flag": "true or false",
     "code": "codes with leading zeros",
+    "category": "categories",
     "annotation": "numbers about the rows",
     "empty": "no values",
 }
 USES: dict[Kind, Use] = {"date": "date", "annotation": "number"}
 FEW_VALUES = 20
+CLOCKS = re.compile(r"(?i)date|time|epoch|unix|^ts?$")
 
 
 @dataclass(frozen=True)
@@ -64,8 +67,12 @@ def assign(table: Table, choice: Choice, gap_markers: Sequence[str]) -> Roles:
     if not isinstance(choice.weights, str | int | None):
         raise table.error("weights must be the name of one of its columns. Add them to the table as a column.")
     weights = positions(table, [] if choice.weights is None else [choice.weights])
-    if twice := [table.columns[column] for column in chosen if column in {*excluded, *labelled, *weights}]:
+    if len(weights) > 1:
+        raise table.error(f"{choice.weights!r} names {len(weights)} columns. Name the one that holds the weights.")
+    aside = {*excluded, *labelled, *weights}
+    if twice := [name for name in map(table.columns.__getitem__, aside) if name in choice.columns]:
         raise table.error(f"{listed(twice)} cannot be both analysed and set aside. Name it once.")
+    chosen = [column for column in chosen if column not in aside]  # a pattern gives way to them
     profile = settled_profile(table, gap_markers)
     told = {
         **dict.fromkeys(labelled, "named as a label"),
@@ -76,7 +83,7 @@ def assign(table: Table, choice: Choice, gap_markers: Sequence[str]) -> Roles:
 
     roles = Roles(list(chosen), {}, weights[0] if weights else None, {})
     for column, name in enumerate(table.columns):
-        reason, use = guessed.get(column, ("not chosen" if chosen else "", "number"))
+        reason, use = guessed.get(column, ("not chosen" if choice.columns else "", "number"))
         if column in analysed:
             continue
         if not reason and column not in told:
@@ -85,28 +92,31 @@ def assign(table: Table, choice: Choice, gap_markers: Sequence[str]) -> Roles:
         roles.set_aside[name] = told.get(column, reason)
         if column in labelled or (column in guessed and column not in told and profile.kinds[column] != "empty"):
             roles.labels[column] = use
-    if not chosen:
+    if not choice.columns:
         table.expect_text([column for column in guessed if profile.kinds[column] == "text" and column not in told])
     if len(roles.numbers) < 2:
-        aside = "; ".join(f"{name!r}: {reason}" for name, reason in list(roles.set_aside.items())[:6])
+        reasons = "; ".join(f"{name!r}: {reason}" for name, reason in list(roles.set_aside.items())[:6])
         raise table.error(
             f"PCA needs at least 2 columns of numbers, and there {'is 1' if roles.numbers else 'are none'}"
-            + (f" (set aside {aside})" if aside else "")
+            + (f" (set aside {reasons})" if reasons else "")
             + ". Check how the file is read (--separator, --decimal, --transpose), or name columns with --column."
         )
     return roles
 
 
 def positions(table: Table, names: Iterable[str]) -> list[int]:
+    """A name that no column has may be a pattern with * or ?, or several names with commas between them."""
     index = {name: column for column, name in enumerate(table.columns)}
     found = []
-    for name in dict.fromkeys(map(str, names)):
-        if name not in index:
-            close = difflib.get_close_matches(name, table.columns[:50_000], n=1)
-            advice = f"Did you mean {close[0]!r}?" if close else f"Choose from {listed(table.columns, 12)}."
-            raise table.error(f"it has no column {name!r}. {advice}")
-        found.append(index[name])
-    return found
+    for given in map(str, names):
+        for name in [given] if given in index else [part.strip() for part in given.split(",")]:
+            matches = [name] if name in index else fnmatch.filter(table.columns, name.replace("[", "[[]"))
+            if not matches:
+                close = difflib.get_close_matches(name, table.columns[:50_000], n=1)
+                advice = f"Did you mean {close[0]!r}?" if close else f"Choose from {listed(table.columns, 12)}."
+                raise table.error(f"it has no column {name!r}. {advice}")
+            found += [index[match] for match in matches]
+    return list(dict.fromkeys(found))
 
 
 def settled_profile(table: Table, gap_markers: Sequence[str]) -> Profile:
@@ -137,6 +147,9 @@ def guess(table: Table, profile: Profile, ignoring: Iterable[int] = ()) -> dict[
         return found
     with np.errstate(invalid="ignore"):
         whole = ~np.any(values % 1 > 0, axis=0)
+    for column, name in enumerate(table.columns if table.has_names else ()):
+        if column not in found and CLOCKS.search(name) and _is_clock(values[:, column]):
+            found[column] = REASONS["date"], "date"
     counters = []
     for column in map(int, np.flatnonzero(whole)):
         if column in found:
@@ -151,6 +164,12 @@ def guess(table: Table, profile: Profile, ignoring: Iterable[int] = ()) -> dict[
     if len(table.columns) - len({*found, *ignoring, *counters}) >= 2:
         found |= dict.fromkeys(counters, ("a row counter", "name"))
     return found
+
+
+def _is_clock(values: Array) -> bool:
+    """A spreadsheet's serial dates, or the seconds since 1970: large, and only ever going up."""
+    with np.errstate(invalid="ignore"):
+        return len(values) > 5 and bool(values[0] > 2e4 and values[-1] > values[0] and np.all(np.diff(values) >= 0))
 
 
 def _counts_rows(values: Array, is_first: bool) -> bool:

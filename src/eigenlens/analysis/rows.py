@@ -93,12 +93,16 @@ def distances(study: Study, t2_limit: float | None, q_limit: float | None) -> It
         )
 
 
+def count_odd(study: Study, t2_limit: float | None, q_limit: float | None) -> int:
+    return sum(int((each["over_T2"] | each["over_Q"]).sum()) for _, each in distances(study, t2_limit, q_limit))
+
+
 def variable_contributions(model: Model, block: Block, most: float = np.inf) -> tuple[Array, Array]:
     """Each variable's part in each row's T² and Q. A row of either sums to that statistic.
 
     Rows are scaled down, if need be, to at most `most` times the model's total spread.
     """
-    rows = model.without_gaps(block).prepared(model.scaling.centre, 1 / model.scaling.scale, DOUBLE.dtype)
+    rows = model.without_gaps(block).prepared(model.scaling.centre, model.distance_factors, DOUBLE.dtype)
     rows /= np.maximum(1, np.abs(rows).max(axis=1, keepdims=True) / (most * model.total))
     values = rows @ model.components.T
     return rows * ((values * model.whitening**2) @ model.components), (rows - values @ model.components) ** 2

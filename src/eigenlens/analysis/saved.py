@@ -84,7 +84,7 @@ class SavedModel:
     def transform(self, data: Any, **options: Any) -> Any:
         """The scores of new rows: a table with their labels for a path or a frame, and an array for an array."""
         is_table = isinstance(data, str | os.PathLike | dict) or library_of(data)
-        if not (is_table or options or self.contents.rotation is not None):
+        if not (is_table or options or self.contents.rotation is not None or self.contents.gap_markers):
             return self._projection.scores(data)
         study = self.new_rows(data, **options)
         if is_table:
@@ -103,12 +103,13 @@ class SavedModel:
     def distances(self, data: Any, **options: Any) -> Any:
         """Each new row's T² and Q, and whether they are over the limits for new rows."""
         study = self.new_rows(data, **options)
-        return Tables(data).by_row(study, rows.distances(study, self.limits.t2_new, self.limits.q_new))
+        results = rows.distances(study, self.limits.t2_new, self.limits.q_new)
+        return _with_warnings(study, Tables(data).by_row(study, results))
 
     def monitor(self, data: Any, **options: Any) -> Any:
         """The new rows that are over a limit, with the variables responsible."""
         study = self.new_rows(data, **options)
-        return Tables(data).by_row(study, self.odd_rows(study), with_places=True)
+        return _with_warnings(study, Tables(data).by_row(study, self.odd_rows(study), with_places=True))
 
     def new_rows(self, data: Any, missing: Missing | None = None, **reading: Any) -> Study:
         """`applied_to`, for callers who get no summary: a warning says which rows were skipped."""
@@ -127,7 +128,8 @@ class SavedModel:
 
     def applied_to(self, data: Any, reading: Reading, missing: Missing | None = None) -> Study:
         """New rows under this model. Gaps are treated as in the fit, unless `missing` says otherwise."""
-        reading = replace(reading, expected=self.contents.names or ())
+        markers = tuple(dict.fromkeys((*self.contents.gap_markers, *reading.gap_markers)))
+        reading = replace(reading, expected=self.contents.names or (), gap_markers=markers)
         request = Request(missing=missing or cast(Missing, self.contents.missing), reading=reading)
         table = open_table(data, reading)
         return Study(
@@ -167,11 +169,17 @@ class SavedModel:
 
     @property
     def _projection(self) -> Projection:
-        model, names, _, whiten, missing, _ = self.contents
+        model, names, _, whiten, missing, *_ = self.contents
         return Projection(model, names, whiten, missing == "impute")
 
     def __repr__(self) -> str:
         return "SavedModel({} components of {:,} columns)".format(*self.components.shape)
+
+
+def _with_warnings(study: Study, table: Any) -> Any:
+    for caution in study.unchecked():
+        warnings.warn(f"{study.dataset.table.name}: {caution}", stacklevel=3)
+    return table
 
 
 def load(path: str | os.PathLike[str]) -> SavedModel:

@@ -10,7 +10,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..core import keep
-from ..core.contract import DOUBLE
 from ..core.driver import fit_source
 from ..core.gaps.rounds import filled
 from ..core.keep import Keep, Shape
@@ -72,6 +71,17 @@ class Study:
     def constant(self) -> list[str]:
         return [self.names[column] for column in np.flatnonzero(self.model.scaling.deviations == 0)]
 
+    def unchecked(self) -> list[str]:
+        """After a pass over new rows: those of them, and the columns, about which the results say nothing."""
+        tally, table, found = self.dataset.tally, self.dataset.table, []
+        if tally.blank:
+            rows = f"{tally.blank:,} rows have" if tally.blank > 1 else "1 row has"
+            places = f"{table.place} {listed(tally.empty_places[:8])}{', …' * (tally.blank > 8)}"
+            found.append(f"{rows} no values ({places}), and the results of a row at the mean.")
+        if dead := [self.names[j] for j in np.flatnonzero(tally.estimated == tally.rows - tally.blank)]:
+            found.append(f"There are no values in {listed(dead)}, so a fault there cannot show.")
+        return found
+
     @property
     def why_this_many(self) -> str:
         wanted, k, kept = self.request.n_components, self.model.k, self.model.shares[: self.model.k]
@@ -92,7 +102,7 @@ class Study:
     def scored(self, residuals: bool = True) -> Iterator[Scored]:
         """The scores of the dataset's rows, a batch at a time."""
         model, projection = self.model, Projection(self.model, None, imputes=True)
-        with_residuals = projection.on_blocks(lambda block: model.scores_and_residuals(block, DOUBLE.dtype))
+        with_residuals = projection.on_blocks(model.distances)
         plain = projection.on_blocks(model.transform)
         try:
             for batch in self.dataset.batches():
@@ -136,5 +146,6 @@ def run(data: Any, request: Request) -> Study:
         names = listed([dataset.names[column] for column in error.columns])
         raise table.error(f"there are no values in {names}. Leave that out with --exclude.") from None
     except EigenlensError as error:
-        raise (error if str(error).startswith(table.name) else type(error)(f"{table.name}: {error}")) from None
+        message = error.for_command
+        raise (error if message.startswith(table.name) else type(error)(*table.error(message).args)) from None
     return Study(request, dataset, model, moments, None if survey is None else survey.cells)

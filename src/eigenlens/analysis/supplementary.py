@@ -17,7 +17,7 @@ from ..io import cells
 from ..io.writers import as_text
 from .study import Scored, Study
 
-MOST_GROUPS = 500
+MOST_GROUPS, FEW_CODES = 500, 12
 
 
 class Categories(NamedTuple):
@@ -52,6 +52,7 @@ def label_text(column: pl.Series) -> pl.Series:
 
 @dataclass
 class _Groups:
+    most: int = MOST_GROUPS
     index: dict[str, int] = field(default_factory=dict)
     sums: dict[int, Array] = field(default_factory=dict)  # the weight, then the sums of the prepared columns
 
@@ -59,7 +60,7 @@ class _Groups:
         """False once there are too many groups."""
         text = label_text(column)
         present = text.unique(maintain_order=True)
-        if len({*self.index, *present.head(MOST_GROUPS + 1)}) > MOST_GROUPS:
+        if len({*self.index, *present.head(self.most + 1)}) > self.most:
             return False
         codes = text.replace_strict(present, range(len(present)), return_dtype=pl.Int64).to_numpy()
         block, scaling = study.model.without_gaps(scored.batch.numbers), study.model.scaling
@@ -94,6 +95,7 @@ def supplementary(study: Study) -> Supplementary:
     """In one pass. A number's correlations use the rows in which it has a value."""
     numeric: dict[str, Moments | None] = dict.fromkeys(study.dataset.labels_for("number"))
     groups, absent = {name: _Groups() for name in study.dataset.labels_for("group")}, {}
+    coded = {name: _Groups(FEW_CODES) for name in numeric}  # numbers such as 1 and 2 may stand for groups
     for scored in study.scored(residuals=False) if numeric or groups else ():
         labels, weights = scored.batch.labels, scored.batch.numbers.weights
         for name, earlier in numeric.items():
@@ -102,6 +104,7 @@ def supplementary(study: Study) -> Supplementary:
             both = np.column_stack([values, scored.scores * study.model.whitening])[known]
             moments = DenseBlock(both, None if weights is None else weights[known]).summarize(True, DOUBLE.dtype)
             numeric[name] = moments if earlier is None else earlier + moments
+        coded = {name: each for name, each in coded.items() if each.add(study, scored, labels.get_column(name))}
         for name in list(groups):
             if not groups[name].add(study, scored, labels.get_column(name)):
                 del groups[name]
@@ -121,4 +124,7 @@ def supplementary(study: Study) -> Supplementary:
             result.categories[name] = categories
         else:
             absent[name] = "it has one value for all rows, or another for each"
+    for name, gathered in coded.items():
+        if 2 * len(gathered.index) <= study.model.count and (categories := gathered.result(study)):
+            result.categories[name] = categories
     return result

@@ -20,6 +20,7 @@ from ..core.sources.base import row_uniforms
 from ..core.types import Array
 from ..errors import EigenlensError, UndefinedError
 from . import rows
+from .limits import Limits
 from .study import Study
 from .variables import loadings
 
@@ -107,6 +108,26 @@ def close_eigenvalues(model: Model) -> list[str]:
     return [
         f"These components have nearly equal variances, so another sample would mix their directions: "
         f"{'; '.join(names[:4])}{'; and more' * (len(names) > 4)}. Read each set together, not one by one."
+    ]
+
+
+def heavy_weights(model: Model) -> list[str]:
+    if 0.67 < model.weight / model.count < 1.5:
+        return []
+    return [
+        f"Weights count as repeats, so tests, limits and rules of thumb treat these {model.count:,} rows as "
+        f"{model.weight:,.0f}. If they are survey weights, scale them to a mean of 1."
+    ]
+
+
+def tight_limits(n: int, count: int, limits: Limits) -> list[str]:
+    """`count` of the n fitted rows are over a limit."""
+    chance = 1 - limits.confidence ** sum(limit is not None for limit in (limits.t2, limits.q))
+    if count <= 2 * chance * n + 3 * math.sqrt(chance * n):
+        return []
+    return [
+        f"{count / n:.1%} of the fitted rows are over a limit, where {chance:.1%} of normally distributed ones would "
+        "be. Expect as many alarms on new rows like them, or raise the confidence."
     ]
 
 

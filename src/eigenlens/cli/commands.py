@@ -10,6 +10,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from ..analysis import rows
@@ -66,17 +67,23 @@ def _request(options: Options) -> Request:
 
 
 def fit(options: Options) -> None:
-    request, targets = _request(options), [options[key] for key in ("scores", "filled", "model", "report")]
-    for path in filter(None, targets[:2]):
+    request, targets = _request(options), [options[key] for key in ("scores", "filled", "loadings", "model", "report")]
+    for path in filter(None, targets[:3]):
         suffix_of(path)
-    if "-" in targets[2:] or (targets.count("-") + options["as_json"] > 1):
-        raise EigenlensError("Only one of --scores, --filled and --json can go to standard output. Name a file.")
+    if "-" in targets[3:] or (targets.count("-") + options["as_json"] > 1):
+        raise EigenlensError(
+            "Only one of --scores, --filled, --loadings and --json can go to standard output. Name a file."
+        )
     with progress():
         source = open_table(options["file"], request.reading)
         with Outputs(source.paths) as outputs:
             outputs.check(*(target for target in targets if target != "-"))
             findings = Findings(run(source, request))
-            result = json.dumps(findings.to_dict()) if options["as_json"] else summary.summarize(findings)
+            result = (
+                json.dumps(findings.to_dict())
+                if options["as_json"]
+                else summary.summarize(findings, bool(options["model"]))
+            )
             _write_outputs(findings, options, outputs)
     if "-" not in targets:
         written = [name for name in outputs.names if not options["plots"] or not os.path.isabs(name) or name in targets]
@@ -92,6 +99,8 @@ def _write_outputs(findings: Findings, options: Options, outputs: Outputs) -> No
         findings.write_scores(options["scores"], outputs)
     if options["filled"]:
         rows.write(findings.study, rows.filled(findings.study), options["filled"], outputs)
+    if options["loadings"]:
+        write_rows([findings.loadings_table()], options["loadings"], outputs)
     if options["model"]:
         findings.saved.write(options["model"], outputs)
     if options["report"] or options["plots"]:
@@ -112,8 +121,8 @@ def _applied(options: Options) -> Iterator[tuple[SavedModel, Study, Outputs]]:
         study = model.applied_to(options["file"], _reading(options), _missing(options))
         with Outputs([Path(options["model"]).expanduser(), *study.dataset.table.paths]) as outputs:
             yield model, study, outputs
-    for title, what in summary.left_out(study):
-        print(f"{title} {what}", file=sys.stderr)
+    for title, what in summary.about_new_rows(study):
+        print(text.paragraph(f"{title}: {what}"), file=sys.stderr)
     for note in study.dataset.table.skipped:
         print(text.printable(f"{study.dataset.table.name}: {note}"), file=sys.stderr)
 
@@ -143,12 +152,18 @@ def monitor(options: Options) -> int:
         else:
             for _ in batches():
                 pass
-    odd, limits, total = pl.concat(shown), model.limits, study.dataset.tally.rows
+    odd, limits, tally = pl.concat(shown), model.limits, study.dataset.tally
     if options["as_json"]:
-        bounds = {name: value for name in ("confidence", "t2_new", "q_new") if (value := getattr(limits, name))}
-        print(
-            json.dumps({"rows": total, "over_limit": count, "limits": bounds, "odd_rows": odd.to_dicts()}, default=str)
-        )
+        result = {
+            "rows": tally.rows,
+            "missing_cells": int(np.sum(tally.estimated)) + tally.dropped_cells,
+            "empty_rows": tally.empty + tally.blank,
+            "over_limit": count,
+            "limits": {name: value for name in ("confidence", "t2_new", "q_new") if (value := getattr(limits, name))},
+            "odd_rows": odd.to_dicts(),
+            "cautions": study.unchecked(),
+        }
+        print(json.dumps(result, default=str))
     elif options["output"] != "-":
         say(monitoring.describe(study, limits, odd, count))
     return count

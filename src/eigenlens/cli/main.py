@@ -98,7 +98,7 @@ def main() -> None:
         finally:
             sys.stdout.flush()
     except EigenlensError as error:
-        _fail(str(error))
+        _fail(error.for_command)
     except MemoryError:
         _fail("There is not enough memory. Keep fewer components or columns, or use a larger machine.")
     except OSError as error:

@@ -66,7 +66,7 @@ Missing = Annotated[
 ]
 Columns = Annotated[
     list[str] | None,
-    _option(COLUMNS, "Analyse this column, and only those named so. Repeatable.", "--column", metavar="NAME"),
+    _option(COLUMNS, "Analyse only this column, or those that match 'Q*'. Repeatable.", "--column", metavar="NAME"),
 ]
 Exclude = Annotated[
     list[str] | None, _option(COLUMNS, "Leave this column out. Repeatable.", "--exclude", metavar="NAME")
@@ -108,6 +108,9 @@ Scheduler = Annotated[
 ]
 Scores = Annotated[
     str | None, _option(OUTPUT, "Write the scores: .csv, .tsv, .parquet, .xlsx or .npy.", "--scores", metavar="OUT")
+]
+Loadings = Annotated[
+    str | None, _option(OUTPUT, "Write the loadings, with any rotated ones.", "--loadings", metavar="OUT")
 ]
 Filled = Annotated[str | None, _option(OUTPUT, "Write the table with its gaps estimated.", "--filled", metavar="OUT")]
 ModelOut = Annotated[
@@ -155,6 +158,7 @@ def fitting(
     device: Device = None,
     scheduler: Scheduler = None,
     scores: Scores = None,
+    loadings: Loadings = None,
     filled: Filled = None,
     model: ModelOut = None,
     report: Report = None,

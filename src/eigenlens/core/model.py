@@ -5,12 +5,11 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
 from .blocks.base import Block
-from .contract import Contract
+from .contract import DOUBLE, Contract
 from .filling import GapModel
 from .keep import Shape
 from .scaling import Scaling
@@ -121,10 +120,16 @@ class Model:
         matrix = self.components * self.scaling.scale if self.scaling.standardize else self.components
         return matrix * self.deviations[:, None] if whiten else matrix, self.scaling.centre.mean
 
-    def scores_and_residuals(self, block: Block, dtype: np.dtype[Any]) -> Native:
+    @cached_property
+    def distance_factors(self) -> Array:
+        """What prepares centred rows for T² and Q. A constant column has no scale to be standardised by."""
+        scaling = self.scaling
+        return (scaling.active if scaling.standardize else 1) / scaling.scale
+
+    def distances(self, block: Block) -> Native:
         """Scores and, in a last column, the squared residual, all in units of `total`."""
-        factors = 1 / self.scaling.scale / self.total
-        return block.scores_and_residuals(self.scaling.centre, factors, self.components, dtype)
+        factors = self.distance_factors / self.total
+        return block.scores_and_residuals(self.scaling.centre, factors, self.components, DOUBLE.dtype)
 
     def log_likelihood(self, block: Block, out: Array | None = None) -> Native:
         """Each row's log density under probabilistic PCA, as one column.
@@ -144,7 +149,9 @@ class Model:
             for _, piece in block.pieces():
                 distances.append(block.row_squares(piece.project(self.scaling.centre, root, dtype)))
             return -0.5 * (block.joined(distances) + float(constant))
-        parts = self.scores_and_residuals(block, dtype)
+        parts = block.scores_and_residuals(
+            self.scaling.centre, 1 / self.scaling.scale / self.total, self.components, dtype
+        )
         return -0.5 * (
             block.row_squares(parts[:, :-1] * block.native(shares[:-1] ** -0.5, dtype))
             + parts[:, -1:] / float(shares[-1])

@@ -51,7 +51,7 @@ class Problem(NamedTuple):
         if divisor <= 0:
             raise EigenlensError(
                 f"The rows' weights add up to {moments.weight:g}, which is not more than ddof={ddof:g}. "
-                "Weights count as repeats of a row: scale them up, or set ddof=0."
+                "Weights count as repeats of a row: scale them to a mean of 1."
             )
         deviations = np.sqrt(moments.squares) * (moments.units / divisor**0.5)
         if moments.bounds is not None:

@@ -53,6 +53,10 @@ def parse(cells: pl.Series, decimal: str, gap_markers: Sequence[str] = ()) -> Pa
     return Parsed(result, is_text)
 
 
+def words(cells: pl.Series, is_text: Array) -> list[str]:
+    return cells.filter(is_text).unique(maintain_order=True).head(100).to_list()
+
+
 def _bare(cells: pl.Series) -> pl.Series:
     """Without currency and percent signs, and with a plain leading minus."""
     cells = cells.str.normalize("NFKC").str.replace(_CURRENCY, "").str.replace(rf"[{_SPACES}]?%$", "")

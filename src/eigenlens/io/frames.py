@@ -57,6 +57,8 @@ class FrameTable(Table):
             elif column.dtype == pl.String:
                 both = cells.EitherMark.of(column, 1, self.options.gap_markers)
                 numbers[:, position], (kind,) = both.values[:, 0], cells.kinds(column, both)
+            elif column.dtype in (pl.Categorical, pl.Enum) and column.cast(pl.String).cast(float, strict=False).count():
+                kind = "category"
             kinds.append("empty" if column.null_count() == len(column) else kind)
         return Profile(kinds, numbers)
 
@@ -94,7 +96,7 @@ class FrameTable(Table):
             raise self.ambiguous(places[error.row], column, text[error.row]) from None
         values, is_text = cells.parse(text, self.decimal or ".", markers)
         if is_text.any():
-            raise self.not_a_number(places[row := int(is_text.argmax())], column, text[row])
+            raise self.not_a_number(places[row := int(is_text.argmax())], column, text[row], cells.words(text, is_text))
         return values
 
     def parts(self, numbers: Sequence[int]) -> list[Callable[[], Iterator[Batch]]]:

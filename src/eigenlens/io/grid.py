@@ -128,7 +128,7 @@ class GridTable(Table):
         values, is_text = cells.parse(chosen, self.decimal or ".", self.options.gap_markers)
         if is_text.any():
             row, column = divmod(index := int(is_text.argmax()), len(numbers))
-            raise self.not_a_number(places[row], numbers[column], chosen[index])
+            raise self.not_a_number(places[row], numbers[column], chosen[index], cells.words(chosen, is_text))
         named = pl.DataFrame({self.columns[j]: flat.gather_every(width, used[j]) for j in labels})
         return Batch(DenseBlock(values.reshape(len(places), len(numbers))), tidy_labels(named), places)
 

@@ -105,8 +105,11 @@ def find(rows: Sequence[Row], options: Reading, word: str) -> Layout:
     notes = []
     if titles := [row for row in head if row.place < (header or lines[top]).place]:
         notes.append(f"skipped {len(titles)} {word}{'s' if len(titles) > 1 else ''} above the table")
-    if header and first < len(lines) - 1 and _is_units(lines[first], grid.rows(slice(first, None)), numeric):
-        notes.append(f"skipped the units in {word} {lines[first].place}")
+    while header and first < min(len(lines) - 1, top + 3):
+        below = lines[first], grid.rows(slice(first, None)), numeric
+        if not (what := "units" if _is_units(*below) else "descriptions" if _is_descriptions(*below) else None):
+            break
+        notes.append(f"skipped the {what} in {word} {lines[first].place}")
         first += 1
     start = lines[first].place if first < len(lines) else lines[-1].place + 1
     data = [row for row in rows if row.place >= start and not is_comment(row, width)]
@@ -225,6 +228,13 @@ def _is_units(row: Row, grid: cells.EitherMark, numeric: Array) -> bool:
     return _has_unit_marks(row) or all(
         label in cells.GAP_MARKERS or label.startswith(("unit", "einheit")) for label in labels
     )
+
+
+def _is_descriptions(row: Row, grid: cells.EitherMark, numeric: Array) -> bool:
+    """A different phrase above each column of numbers, as survey tools write their questions."""
+    words = [field.strip() for field, is_numeric in zip(row.fields, numeric, strict=False) if is_numeric]
+    are_phrases = len(set(words)) == len(words) > 2 and np.mean([len(word) for word in words]) > 12
+    return bool(are_phrases and grid.is_text[0, numeric].all())
 
 
 def _names(header: Row, width: int, data: Sequence[Row]) -> list[str]:

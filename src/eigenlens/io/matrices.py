@@ -51,12 +51,12 @@ class MatrixTable(Table):
         try:
             yield
         except EigenlensError as error:
-            raise self.error(str(error)) from None
+            raise self.error(error.for_command) from None
 
     def read(self, numbers: Sequence[int], labels: Sequence[int]) -> Iterator[Batch]:
         n, d = self.matrix.shape
         if words := [self.columns[column] for column in numbers if column >= d]:
-            raise self.error(f"{words[0]!r} annotates the rows and is not in the matrix. Use it as a --label.")
+            raise self.error(f"{words[0]!r} annotates the rows and is not in the matrix. Name it with --label.")
         for span in [slice(0, n)] if self.in_memory else spans(n, max(256, 4 * BATCH_CELLS // d)):
             rows = self.matrix if self.in_memory else self.matrix[span]
             named = {}

@@ -14,9 +14,9 @@ import polars as pl
 
 from ..core.blocks.base import Block
 from ..core.types import Array
-from ..errors import EigenlensError
+from ..errors import EigenlensError, listed
 
-Kind = Literal["number", "text", "date", "flag", "code", "annotation", "empty"]
+Kind = Literal["number", "text", "date", "flag", "code", "category", "annotation", "empty"]
 MOST_COLUMNS = 5_000_000
 BATCH_CELLS = 2**21
 
@@ -66,11 +66,13 @@ class Profile(NamedTuple):
 class Table(ABC):
     name: str  # for messages
     columns: list[str]
+    options = Reading()
     has_names = True
     unnamed: frozenset[int] = frozenset()  # columns whose header cell is blank
     row_names: int | None = None  # the column that holds a data frame's index
     notes: Sequence[str] = ()  # how it was read
     paths: Sequence[Path] = ()
+    aside = ""  # ends every message, to say which part of the file was read
     place = "row"
     cells: float  # about how many numbers it holds
     in_memory = False
@@ -95,18 +97,21 @@ class Table(ABC):
         return [note for note in self.notes if note.startswith("skipped") and "above the table" not in note]
 
     def error(self, problem: str) -> EigenlensError:
-        return EigenlensError(f"{self.name}: {problem}")
+        return EigenlensError(f"{self.name}: {problem}{self.aside}")
 
     def where(self, place: int, column: int) -> str:
         return f"column {self.columns[column]!r}, {self.place} {place}"
 
-    def not_a_number(self, place: int, column: int, value: str) -> EigenlensError:
+    def not_a_number(self, place: int, column: int, value: str, others: Sequence[str] = ()) -> EigenlensError:
+        """`others` are the words in any further such cells."""
         if value.strip() == self.columns[column]:
             return self.error(f"{self.place} {place} repeats the header. Remove it, or give each table its own file.")
-        shown = value if len(value) <= 40 else value[:40] + "…"
+        shown, *more = (word if len(word) <= 40 else word[:40] + "…" for word in dict.fromkeys([value, *others]))
         return self.error(
-            f"{self.where(place, column)} holds {shown!r}, which is not a number. Correct the cell. If it marks a gap, "
-            "say so with --na; if the column is not a measurement, set it aside with --label."
+            f"{self.where(place, column)} holds {shown!r}, which is not a number. "
+            + (f"Other cells hold {listed(more)}. " if more else "")
+            + "Correct the cell. If it marks a gap, say so with --na"
+            + ("." if self.options.expected else "; if the column is not a measurement, set it aside with --label.")
             + ("" if self.has_names else " If the first row names the columns, pass --header.")
         )
 

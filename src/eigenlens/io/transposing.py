@@ -35,7 +35,7 @@ def _naming_column(table: Table, profile: Profile) -> int | None:
     is_named = table.has_names and (0 in table.unnamed or CORNERS.fullmatch(table.columns[0]) or is_axis)
     if profile.kinds[0] != "number" or (is_named and not isinstance(table, MatrixTable)):
         return 0
-    return next((column for column, kind in enumerate(profile.kinds) if kind == "text"), None)
+    return next((column for column, kind in enumerate(profile.kinds) if kind in ("text", "category")), None)
 
 
 def _as_matrix(table: Table, profile: Profile, naming: int | None) -> Table:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import datetime
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +11,8 @@ from ..errors import EigenlensError, listed
 from .grid import GridTable
 from .layout import Row
 from .table import Reading
+
+PLENTY = 500  # numbers in a sheet's first rows
 
 
 def read_workbook(path: Path, name: str, options: Reading) -> GridTable:
@@ -21,9 +24,7 @@ def read_workbook(path: Path, name: str, options: Reading) -> GridTable:
             names = [sheet.name for sheet in sheets]
             shown = [sheet.name for sheet in sheets if sheet.visible == SheetVisibleEnum.Visible]
             titles = (shown or names or [""]) if options.sheet is None else [_chosen(names, options.sheet, name)]
-            candidates = map(book.get_sheet_by_name, titles)
-            sheet: Any = next(filter(_has_numbers, candidates), None)  # past any cover page
-            sheet = sheet or book.get_sheet_by_name(titles[0])
+            sheet = _with_the_data(map(book.get_sheet_by_name, titles))
             title, values, top = sheet.name, sheet.to_python(preserve_errors=True), (sheet.start or (0, 0))[0] + 1
     except (CalamineError, OSError) as error:
         raise EigenlensError(
@@ -36,12 +37,22 @@ def read_workbook(path: Path, name: str, options: Reading) -> GridTable:
     table = GridTable(name, rows, options, "row")
     if any(isinstance(cell, float) and cell % 1 for row in values for cell in row):
         table.decimal = decimal
-    table.notes = [f"sheet {title!r}" + (f" of {len(names)}" if len(names) > 1 else ""), *table.notes]
+    others = listed([each for each in titles if each != title], 4)
+    table.notes = [f"sheet {title!r}" + (f" (not {others})" if others else ""), *table.notes]
+    table.aside = f" This is the sheet {title!r}; to read {others} instead, pass --sheet." if others else ""
     return table
 
 
-def _has_numbers(sheet: Any) -> bool:
-    return sum(sum(isinstance(cell, float) for cell in row) > 1 for row in sheet.to_python(nrows=200)) > 1
+def _with_the_data(sheets: Iterable[Any]) -> Any:
+    """The first sheet with a table of numbers, past any cover page or code book that has far fewer than a later one."""
+    best, most = None, -1
+    for sheet in sheets:
+        counts = (sum(isinstance(cell, float) for cell in row) for row in sheet.to_python(nrows=200))
+        if (numbers := sum(count for count in counts if count > 1)) > 5 * most:
+            best, most = sheet, numbers
+        if most >= PLENTY:
+            break
+    return best
 
 
 def _chosen(names: list[str], wanted: str | int, name: str) -> str:

@@ -103,11 +103,13 @@ def chosen(model: Model, components: Sequence[int] | None, default: int, most: i
     """Components counted from 1, as positions."""
     if components is None:
         return list(range(min(default, model.k)))
-    if not 0 < len(components) <= most or not all(1 <= number <= model.k for number in components):
+    positions = {name: j for j in range(model.k) for name in (str(j + 1), f"PC{j + 1}")}
+    named = [str(each) for each in np.ravel(components)]
+    if not 0 < len(named) <= most or not positions.keys() >= set(named):
         raise EigenlensError(
             f"components={components!r} must be 1 to {most} numbers from 1 to {model.k}, the number kept."
         )
-    return [number - 1 for number in components]
+    return [positions[name] for name in named]
 
 
 def crosshairs(ax: Any) -> None:
@@ -155,7 +157,7 @@ class Labeller:
                 line = {"arrowstyle": "-", "color": GREY, "linewidth": 0.6, "shrinkA": 0} if gap > 10 else None
                 text = self.ax.annotate(
                     plain(name), point, offset / self.per_point, textcoords="offset points", ha="center", va="center",
-                    fontsize=LABEL_POINTS, color=INK, zorder=6, arrowprops=line, **style,
+                    zorder=6, arrowprops=line, **{"fontsize": LABEL_POINTS, "color": INK, **style},
                 )  # fmt: skip
                 text.set_in_layout(False)
         _add_fonts(self.ax)

@@ -14,7 +14,7 @@ SHOWN_ODD_ROWS = 40
 
 def describe(study: Study, limits: Limits, odd: pl.DataFrame, count: int) -> str:
     """`odd` holds the first of the `count` rows that are over a limit."""
-    total = study.dataset.tally.rows
+    total = study.dataset.tally.rows - study.dataset.tally.blank
     bounds = [f"{name} {text.number(value)}" for name, value in (("T²", limits.t2_new), ("Q", limits.q_new)) if value]
     chance = total * (1 - limits.confidence ** len(bounds))
     opening = (
@@ -25,6 +25,8 @@ def describe(study: Study, limits: Limits, odd: pl.DataFrame, count: int) -> str
         text.paragraph(opening),
         *(text.paragraph(f"There is no Q limit: {limits.absent[key]}.") for key in ["q_new"] if key in limits.absent),
     ]
+    if study.model.scaling.standardize and study.constant:
+        parts.append(text.paragraph(f"Not checked, being constant in the fit: {text.names(study.constant)}."))
     if count:
         labels = [
             as_text(column).fill_null("")

@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING
 import jinja2
 import numpy as np
 
-from ..analysis import rows
 from ..analysis.findings import Findings
 from ..core.types import Array
 from ..io.outputs import Outputs
@@ -40,7 +39,7 @@ def notebook_view(findings: Findings) -> str:
         variance=summary.variance_rows(findings.study),
         kept=findings.model.k,
         provenance=summary.provenance(findings.study),
-        cautions=findings.cautions(quick=True),
+        cautions=findings.cautions(quick=True, with_limits=False),
     )  # fmt: skip
 
 
@@ -51,7 +50,7 @@ def write_report(plots: Plots, path: str | os.PathLike[str], outputs: Outputs) -
 
     outputs.check(path)
     findings, study = plots.findings, plots.findings.study
-    count, oddest = _oddest(plots)
+    oddest = _oddest(plots)
     figures = [
         (picture.caption, base64.b64encode(picture.rendered("svg", live_text=True)).decode())
         for picture in plots.pictures()
@@ -60,7 +59,7 @@ def write_report(plots: Plots, path: str | os.PathLike[str], outputs: Outputs) -
     page = _templates().get_template("report.html").render(
         title=printable(prose.title(study)),
         headline=summary.headline(study),
-        sentences=list(prose.main_findings(findings, (count, next(iter(plots.view.names(oddest[:1])), "")))),
+        sentences=list(prose.main_findings(findings, oddest=next(iter(plots.view.names(oddest[:1])), ""))),
         cautions=findings.cautions(),
         figures=figures,
         sheets=list(sheets(findings, plots.view, oddest)),
@@ -74,13 +73,10 @@ def write_report(plots: Plots, path: str | os.PathLike[str], outputs: Outputs) -
         staged.write_text(page, "utf-8", "replace")
 
 
-def _oddest(plots: Plots) -> tuple[int, Array]:
-    """How many rows are over a limit, and the positions in the view of the farthest."""
+def _oddest(plots: Plots) -> Array:
+    """The positions in the view of the rows that are farthest over a limit."""
     view, limits = plots.view, plots.findings.limits
     excess = np.maximum(view.t2 / (limits.t2 or np.inf), view.q / (limits.q or np.inf))
-    count = int(np.count_nonzero(excess > 1))
-    if len(view.index) < view.total:
-        count = sum(
-            int((each["over_T2"] | each["over_Q"]).sum()) for _, each in rows.distances(view.study, limits.t2, limits.q)
-        )
-    return count, np.argsort(-excess)[: min(ODD_ROWS, int(np.count_nonzero(excess > 1)))]
+    if len(view.index) == view.total:
+        plots.findings.odd_count = int(np.count_nonzero(excess > 1))  # which saves a pass
+    return np.argsort(-excess)[: min(ODD_ROWS, int(np.count_nonzero(excess > 1)))]

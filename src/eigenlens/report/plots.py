@@ -6,7 +6,7 @@ import io
 import os
 import warnings
 from collections.abc import Callable, Iterator, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import matplotlib
@@ -110,7 +110,11 @@ class Plots(VariablePlots):
             drawing.arrows(ax, tips, INK)
         drawing.finish(ax, self._title("Biplot"))
         backing = {"boxstyle": "round,pad=0.1", "facecolor": "white", "alpha": 0.7, "linewidth": 0}
-        drawing.Labeller(ax).add(tips, [self._names[j] for j in named], outward=True, bbox=backing)
+        labeller = drawing.Labeller(ax, avoid=coordinates if self._names_rows else None)
+        labeller.add(tips, [self._names[j] for j in named], outward=True, bbox=backing)
+        if self._names_rows:
+            order = np.argsort(-self.view.t2)
+            labeller.add(coordinates[order], self.view.names(order), color="#777777", fontsize=7)
         return ax
 
     def distances(self, *, color: Any = None, ax: Any = None) -> Any:
@@ -231,6 +235,9 @@ class Plots(VariablePlots):
             )
         yield Picture("loadings", "Long bars mark the variables that make up each component.", self.loadings)
         yield Picture("heatmap", "Red and blue variables pull a component in opposite directions.", self.heatmap)
+        if rotation := self.findings.rotation:
+            caption = "After rotation, each variable loads on few components."
+            yield Picture("rotated", caption, partial(self.rotated, rotation.method))
         yield Picture(
             "distances",
             "Rows to the right are extreme along the usual patterns. Rows at the top break those patterns.",
@@ -243,6 +250,10 @@ class Plots(VariablePlots):
             yield Picture(
                 "cloud", "The original columns, with the components drawn through them.", self.cloud, three_d=d == 3
             )
+
+    @property
+    def _names_rows(self) -> bool:
+        return self.view.total <= NAMED_ROWS and self.view.study.dataset.naming_label is not None
 
     def _colouring(self, color: Any) -> Colouring | None:
         return self.view.colouring(self.color if color is None else color)
@@ -281,7 +292,7 @@ class Plots(VariablePlots):
             order = np.argsort(-np.linalg.norm(centres, axis=1))[:40]
             backing = {"boxstyle": "round,pad=0.1", "facecolor": "white", "alpha": 0.75, "linewidth": 0}
             drawing.Labeller(ax).add(centres[order], [colouring.groups[g] for g in order], bbox=backing)
-        elif names or (names is None and view.total <= NAMED_ROWS and view.study.dataset.naming_label):
+        elif names or (names is None and self._names_rows):
             order = np.argsort(-view.t2)[:200]
             drawing.Labeller(ax, avoid=coordinates[order]).add(coordinates[order], view.names(order))
 

@@ -14,6 +14,7 @@ from ..analysis import variables
 from ..analysis.findings import Findings
 from ..analysis.request import Request
 from ..analysis.study import Study
+from ..core.types import Array
 from .text import counted, names, shortened
 
 FLAGS = {"n_components": "-k", "columns": "--column", "labels": "--label", "gap_markers": "--na"}
@@ -23,29 +24,35 @@ def _and(items: list[str]) -> str:
     return " and ".join(filter(None, [", ".join(items[:-1]), items[-1]]))
 
 
+def _pattern(study: Study, weights: Array, least: float = 0) -> str:
+    """What a component does, leaving out variables whose weight is under `least` times the largest."""
+    leaders = [j for j in variables.strongest(weights, 6) if abs(weights[j]) >= least * np.abs(weights).max()]
+    up, down = ([shortened(study.names[j]) for j in leaders if sign * weights[j] > 0] for sign in (1, -1))
+    if not (down or least) and len(weights) > 6 and np.mean(weights > 0) > 0.9:
+        return f"rises with nearly every variable, most of all {_and(up[:3])}"
+    return f"contrasts {_and(up)} with {_and(down)}" if down else f"rises with {_and(up)}"
+
+
 def meaning(study: Study, component: int) -> str:
     model, weights = study.model, study.model.components[component]
-    leaders = variables.strongest(weights, 6)
-    up, down = ([shortened(study.names[j]) for j in leaders if sign * weights[j] > 0] for sign in (1, -1))
-    what = f"contrasts {_and(up)} with {_and(down)}" if down else f"rises with {_and(up)}"
-    if not down and len(weights) > 6 and np.mean(weights > 0) > 0.9:
-        what = f"rises with nearly every variable, most of all {_and(up[:3])}"
     spread = 1 / np.sum(weights.astype(float) ** 4)
     broad = f" About {spread:,.0f} variables share in it." if spread > 20 else ""
-    return f"PC{component + 1} ({model.shares[component]:.1%} of the variance) {what}.{broad}"
+    return f"PC{component + 1} ({model.shares[component]:.1%} of the variance) {_pattern(study, weights)}.{broad}"
 
 
-def main_findings(findings: Findings, odd: tuple[int, str] | None = None) -> Iterator[str]:
-    """`odd` is how many rows are over a limit, and the name of the oddest."""
+def main_findings(findings: Findings, oddest: str | None = None) -> Iterator[str]:
+    """Those that read the rows again come only with the name of the `oddest` row, which may be empty."""
     study, model = findings.study, findings.model
     two = f" The first two alone hold {model.shares[:2].sum():.1%}." if model.k > 2 else ""
     yield (
         f"{counted(model.k, 'component')} hold{'s' * (model.k == 1)} {model.shares[: model.k].sum():.1%} of the "
-        "variance "
-        f"in {counted(len(study.names), 'variable')}, measured on {counted(model.count, 'row')}.{two}"
+        f"variance in {counted(len(study.names), 'variable')}, measured on {counted(model.count, 'row')}.{two}"
     )
     yield from (meaning(study, component) for component in range(min(3, int(np.count_nonzero(model.deviations)))))
-    if odd is None:
+    if rotation := findings.rotation:
+        each = (f"RC{j + 1} {_pattern(study, weights, 0.5)}" for j, weights in enumerate(rotation.loadings.T[:6]))
+        yield f"After {rotation.method} rotation, {'; '.join(each)}."
+    if oddest is None:
         return
     for label, categories in list(findings.supplementary.categories.items())[:3]:
         best = int(np.argmax(categories.eta_squared * model.shares[: model.k]))
@@ -60,13 +67,12 @@ def main_findings(findings: Findings, odd: tuple[int, str] | None = None) -> Ite
     for label, values in list(findings.supplementary.correlations.items())[:3]:
         if abs(values[best := int(np.abs(values).argmax())]) > 0.5:
             yield f"{shortened(label)}, which was not analysed, correlates with PC{best + 1} at {values[best]:+.2f}."
-    limits, (count, oddest) = findings.limits, odd
+    limits, count = findings.limits, findings.odd_count
     if tests := sum(limit is not None for limit in (limits.t2, limits.q)):
         chance = model.count * (1 - limits.confidence**tests)
         yield (
             f"{counted(count, 'row')} {'lies' if count == 1 else 'lie'} outside the {100 * limits.confidence:g}% "
-            "limits, "
-            f"where about {chance:,.0f} would by chance."
+            f"limits, where about {chance:,.0f} would by chance."
             + (f" The oddest is {shortened(oddest, 60)}." if count else "")
         )
 

@@ -39,12 +39,24 @@ def provenance(study: Study) -> list[tuple[str, str]]:
         lines.append(("Set aside", "; ".join(f"{names(group)} ({reason})" for reason, group in by_reason.items())))
     if study.constant:
         lines.append(("Constant", f"{names(study.constant)} (no weight in any component)"))
-    if (gaps := study.gaps_by_column) is not None:
-        worst = [f"{shortened(study.names[j])} {gaps[j]:,}" for j in np.argsort(-gaps, kind="stable")[:4] if gaps[j]]
-        share, more = gaps.mean() / study.model.count, ", …" * bool(np.count_nonzero(gaps) > 4)
-        estimated = f"{counted(gaps.sum(), 'missing cell')} ({'under 0.1%' if share < 0.001 else f'{share:.1%}'})"
-        lines.append(("Gaps", f"{estimated} estimated from the rest of each row: {', '.join(worst)}{more}"))
+    if study.gaps_by_column is not None:
+        lines.append(("Gaps", _gaps(study, study.gaps_by_column, study.model.count)))
     return lines + left_out(study)
+
+
+def about_new_rows(study: Study) -> list[tuple[str, str]]:
+    """What a saved model's results leave unsaid, once they have all been computed."""
+    tally, lines = study.dataset.tally, left_out(study)
+    if np.any(gaps := np.asarray(tally.estimated)):
+        lines.append(("Gaps", _gaps(study, gaps, tally.rows)))
+    return lines + [("Take care", caution) for caution in study.unchecked()]
+
+
+def _gaps(study: Study, gaps: Array, rows: int) -> str:
+    worst = [f"{shortened(study.names[j])} {gaps[j]:,}" for j in np.argsort(-gaps, kind="stable")[:4] if gaps[j]]
+    share, more = gaps.mean() / rows, ", …" * bool(np.count_nonzero(gaps) > 4)
+    estimated = f"{counted(gaps.sum(), 'missing cell')} ({'under 0.1%' if share < 0.001 else f'{share:.1%}'})"
+    return f"{estimated} estimated from the rest of each row: {', '.join(worst)}{more}"
 
 
 def left_out(study: Study) -> list[tuple[str, str]]:
@@ -103,7 +115,7 @@ def _listing(title: str, prefix: str, columns: Array, study: Study) -> str:
     return "\n".join([title, *lines, *([f"  and {more} more, in --json and --report"] if more else [])])
 
 
-def summarize(findings: Findings) -> Text:
+def summarize(findings: Findings, with_limits: bool = False) -> Text:
     study, model = findings.study, findings.model
     opening = [paragraph(f"{study.dataset.table.name}: {headline(study)}")]
     opening += [paragraph(text, f"  {title:<10} ", " " * 13) for title, text in provenance(study)]
@@ -126,6 +138,6 @@ def summarize(findings: Findings) -> Text:
     ]
     if rotation := findings.rotation:
         sections.append(_listing(f"Largest loadings after {rotation.method} rotation", "RC", rotation.loadings, study))
-    if cautions := findings.cautions(quick=True):
+    if cautions := findings.cautions(quick=True, with_limits=with_limits):
         sections.append("\n".join(["Take care", *(paragraph(caution, "  - ", "    ") for caution in cautions)]))
     return Text("\n\n".join(sections))

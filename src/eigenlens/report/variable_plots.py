@@ -12,6 +12,8 @@ from matplotlib.patches import Circle
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from ..analysis import suggest, variables
+from ..analysis.rotation import rotate
+from ..analysis.study import component_names
 from ..core.model import Model
 from ..core.types import Array
 from . import drawing
@@ -57,11 +59,11 @@ class VariablePlots:
             ax.annotate(
                 f"{share:.0%}" if share >= 0.0095 else "<1%",
                 (number, share),
-                (-5 * int(number == 1), 5),
+                (0, -14) if number == 1 else (0, 5),  # the cumulative line starts at the top of the first bar
                 textcoords="offset points",
                 ha="center",
                 fontsize=8,
-                color=INK,
+                color="white" if number == 1 else INK,
             )
         rules = defaultdict(list)
         for rule, k in suggest.quick(model)[0].items():
@@ -124,13 +126,22 @@ class VariablePlots:
 
     def heatmap(self, components: Sequence[int] | None = None, *, top: int = LISTED, ax: Any = None) -> Any:
         """The loadings as a heat map, with the variables grouped by their strongest component."""
-        ax, which = drawing.axes(ax), drawing.chosen(self._model, components, 8, 50)
-        values = variables.loadings(self._model)[:, which]
+        which = drawing.chosen(self._model, components, 8, 50)
+        titles = [f"PC{j + 1}\n{self._model.shares[j]:.1%}" for j in which]
+        return self._grid(drawing.axes(ax), variables.loadings(self._model)[:, which], titles, "Loadings", top)
+
+    def rotated(self, method: str = "varimax", *, top: int = LISTED, ax: Any = None) -> Any:
+        """`heatmap` of the loadings after a rotation, "varimax" or "promax"."""
+        values = rotate(self._model, method).loadings[:, :12]
+        titles = component_names(values.shape[1], "RC")
+        return self._grid(drawing.axes(ax), values, titles, f"Loadings after {method} rotation", top)
+
+    def _grid(self, ax: Any, values: Array, titles: list[str], title: str, top: int) -> Any:
         shown = self._strongest(values, top)
         shown = shown[np.lexsort((-np.abs(values[shown]).max(axis=1), np.abs(values[shown]).argmax(axis=1)))]
         limit = 1.0 if self._model.scaling.standardize and np.abs(values).max() > 0.5 else np.abs(values).max()
         image = ax.pcolormesh(
-            np.arange(len(which)),
+            np.arange(len(titles)),
             np.arange(len(shown)),
             values[shown],
             cmap="RdBu_r",
@@ -139,7 +150,7 @@ class VariablePlots:
             edgecolors="white",
             linewidth=0.5,
         )
-        for (row, column), value in np.ndenumerate(values[shown]) if len(which) <= 10 and 0.1 < limit < 100 else ():
+        for (row, column), value in np.ndenumerate(values[shown]) if len(titles) <= 10 and 0.1 < limit < 100 else ():
             if abs(value) >= 0.3 * limit:
                 ax.text(
                     column,
@@ -150,13 +161,13 @@ class VariablePlots:
                     fontsize=7.5,
                     color="white" if abs(value) > 0.6 * limit else INK,
                 )
-        ax.set_xticks(range(len(which)), [f"PC{j + 1}\n{self._model.shares[j]:.1%}" for j in which], fontsize=8.5)
+        ax.set_xticks(range(len(titles)), titles, fontsize=8.5)
         ax.set_yticks(range(len(shown)), [plain(self._names[j]) for j in shown], fontsize=9)
-        ax.set(xlim=(-0.5, len(which) - 0.5), ylim=(len(shown) - 0.5, -0.5))
+        ax.set(xlim=(-0.5, len(titles) - 0.5), ylim=(len(shown) - 0.5, -0.5))
         ax.tick_params(length=0)
         ax.spines[:].set_visible(False)
         ax.figure.colorbar(image, ax=ax, label="Loading", shrink=0.8).outline.set_visible(False)
-        return drawing.finish(ax, "Loadings" + self._of_strongest(shown))
+        return drawing.finish(ax, title + self._of_strongest(shown))
 
     def curves(self, components: Sequence[int] | None = None, *, ax: Any = None) -> Any:
         """The loadings as curves, for spectra: against the numbers in the column names, or else their positions."""

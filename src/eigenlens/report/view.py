@@ -82,7 +82,7 @@ class View:
     def default_colour(self) -> str | None:
         """The first label that sorts the rows into a few groups."""
         for name in self.study.dataset.labels_for("group", "number"):
-            if 1 < self.labels[name].head(100_000).n_unique() <= min(FEW_GROUPS, len(self.index) / 2):
+            if 1 < self.labels[name].n_unique() <= min(FEW_GROUPS, len(self.index) / 2):
                 return name
         return None
 

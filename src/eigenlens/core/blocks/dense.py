@@ -210,7 +210,7 @@ class Columns:
         self.dtype = dtype or np.result_type(*{array.dtype for array in arrays})
         self.strides = (1, 2)  # column-major
 
-    def __getitem__(self, spans: tuple[slice, slice]) -> Columns:
+    def __getitem__(self, spans: tuple[slice | Array, slice]) -> Columns:
         return Columns([array[spans[0]] for array in self.arrays[spans[1]]], self.dtype)
 
 
