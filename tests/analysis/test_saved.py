@@ -12,9 +12,7 @@ from eigenlens import PCA, EigenlensError, analyze, load
 from eigenlens.io.opening import EXAMPLES
 
 IRIS = pd.read_csv(EXAMPLES / "iris.csv")
-FORMAT_1 = (
-    Path(__file__).parents[1] / "data" / "airquality-format-1.npz"
-)  # fit example:airquality -k 2 --rotate varimax
+STORED = Path(__file__).parents[1] / "data"  # fit example:airquality -k 2 --rotate varimax; from format 2, --na 999
 
 
 @pytest.mark.parametrize("options", [{}, {"whiten": True, "standardize": True}, {"center": False}])
@@ -40,11 +38,14 @@ def test_numpy_alone_can_use_it_and_it_holds_no_rows(tmp_path):
     np.testing.assert_allclose(scores, result.scores[["PC1", "PC2"]], atol=1e-12)
 
 
-def test_format_1_still_opens_whole():
-    model, fresh = load(FORMAT_1), analyze("example:airquality", 2, rotate="varimax")
+@pytest.mark.parametrize(("number", "markers"), [(1, ()), (2, ("999",))])
+def test_every_format_still_opens_whole(number, markers):
+    path = STORED / f"airquality-format-{number}.npz"
+    model, fresh = load(path), analyze("example:airquality", 2, rotate="varimax")
     np.testing.assert_allclose(model.transform("example:airquality"), fresh.scores, atol=5e-3)
     np.testing.assert_allclose(model.limits[:4], fresh.limits[:4], rtol=5e-3)
-    assert model.limits.q_new == np.load(FORMAT_1)["limit_q_new"]
+    assert model.limits.q_new == np.load(path)["limit_q_new"]
+    assert model.contents.gap_markers == markers
     assert model.columns == fresh.columns
 
 
@@ -70,7 +71,7 @@ def test_limits_do_not_move_and_the_cause_is_named():
 
 
 def changed(**changes):
-    with np.load(FORMAT_1) as stored:
+    with np.load(STORED / "airquality-format-2.npz") as stored:
         arrays = {key: value for key, value in {**stored, **changes}.items() if value is not None}
     np.savez(buffer := io.BytesIO(), **arrays)
     return buffer.getvalue()
@@ -78,8 +79,8 @@ def changed(**changes):
 
 @pytest.mark.parametrize(("content", "message"), [
     (b"a,b\n1,2\n", "not an eigenlens model"),
-    (FORMAT_1.read_bytes()[:-50] if FORMAT_1.exists() else b"", "damaged"),
-    (changed(eigenlens_format=2), "format 2.*Upgrade"),
+    (STORED / "airquality-format-2.npz".read_bytes()[:-50] if STORED / "airquality-format-2.npz".exists() else b"", "damaged"),
+    (changed(eigenlens_format=3), "format 3.*Upgrade"),
     (changed(mean=None), "no 'mean'"),
     (changed(mean=np.zeros(5)), "'mean' has the wrong"),
     (changed(components=np.ones((2, 6))), "unit length"),
@@ -112,7 +113,7 @@ VALUES = [
 @settings(max_examples=300, suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(st.data())
 def test_any_damage_gives_a_usable_model_or_our_error(tmp_path, data):
-    with np.load(FORMAT_1) as stored:
+    with np.load(STORED / "airquality-format-2.npz") as stored:
         changes = data.draw(st.dictionaries(st.sampled_from(stored.files), st.sampled_from(VALUES), max_size=2))
     content = bytearray(changed(**changes))
     for position in data.draw(st.lists(st.integers(0, len(content) - 1), max_size=0 if changes else 3)):

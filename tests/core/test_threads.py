@@ -1,4 +1,5 @@
 import multiprocessing
+import threading
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 
@@ -67,3 +68,10 @@ def test_the_input_is_not_copied(form, tmp_path):
         peak = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
     assert peak < (0.6 * (data.data.nbytes + data.indices.nbytes) if sp.issparse(data) else 0.4 * data.nbytes)
+
+
+def test_many_items_share_the_allowed_threads_and_keep_their_order(monkeypatch):
+    monkeypatch.setattr(threads, "count", lambda: threads._state.local.workers or 2)
+    names, items = zip(*threads.run(lambda item: (threading.get_ident(), item), range(50)), strict=True)
+    assert items == tuple(range(50))
+    assert len(set(names)) == 2

@@ -45,6 +45,8 @@ class Dataset:
         for raw in batches if self.table.in_memory else ahead(batches):
             batch, found = self.clean(raw)
             batch.numbers.first_row = tally.rows
+            if not self.is_held:
+                batch.numbers.expect_rows(int(self.table.cells / len(self.table.columns)))
             tally += found
             if len(batch.places):
                 yield batch

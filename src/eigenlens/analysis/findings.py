@@ -57,7 +57,7 @@ class Findings:
 
     @cached_property
     def odd_count(self) -> int:
-        return rows.count_odd(self.study, self.limits.t2, self.limits.q)
+        return sum(rows.count_over(*rows.t2_and_q(self.model, each), self.limits) for each in self.study.scored())
 
     def cautions(self, quick: bool = False, with_limits: bool = True) -> list[str]:
         """With `quick`, those that would take another pass over a large table are not looked for."""

@@ -19,7 +19,7 @@ from ..core.types import Array
 from ..errors import EigenlensError
 from .limits import Limits
 
-FORMAT = 1
+FORMAT = 2
 LIMIT_NAMES = ("t2", "t2_new", "q", "q_new")
 
 

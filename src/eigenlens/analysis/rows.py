@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
+from ..core import threads
 from ..core.blocks.base import Block
 from ..core.contract import DOUBLE
 from ..core.model import Model
@@ -17,6 +18,7 @@ from ..core.types import Array
 from ..io.outputs import Outputs
 from ..io.table import Batch
 from ..io.writers import Labelled, as_text, write_rows
+from .limits import Limits
 from .study import Scored, Study, component_names
 
 HUGE = 1e300  # stands for a distance that overflows
@@ -93,8 +95,9 @@ def distances(study: Study, t2_limit: float | None, q_limit: float | None) -> It
         )
 
 
-def count_odd(study: Study, t2_limit: float | None, q_limit: float | None) -> int:
-    return sum(int((each["over_T2"] | each["over_Q"]).sum()) for _, each in distances(study, t2_limit, q_limit))
+def count_over(t2: Array, q: Array, limits: Limits) -> int:
+    """How many fitted rows are over either limit."""
+    return int(np.count_nonzero(_over(t2, limits.t2) | _over(q, limits.q)))
 
 
 def variable_contributions(model: Model, block: Block, most: float = np.inf) -> tuple[Array, Array]:
@@ -103,29 +106,33 @@ def variable_contributions(model: Model, block: Block, most: float = np.inf) -> 
     Rows are scaled down, if need be, to at most `most` times the model's total spread.
     """
     rows = model.without_gaps(block).prepared(model.scaling.centre, model.distance_factors, DOUBLE.dtype)
-    rows /= np.maximum(1, np.abs(rows).max(axis=1, keepdims=True) / (most * model.total))
+    if max(rows.max(initial=0), -rows.min(initial=0)) > most * model.total:
+        rows /= np.maximum(1, np.abs(rows).max(axis=1, keepdims=True) / (most * model.total))
     values = rows @ model.components.T
-    return rows * ((values * model.whitening**2) @ model.components), (rows - values @ model.components) ** 2
+    for_t2, for_q = (values * model.whitening**2) @ model.components, values @ model.components
+    for_t2 *= rows
+    for_q -= rows
+    return for_t2, np.square(for_q, out=for_q)
 
 
 def _causes(study: Study, block: Block, t2_limit: float | None, q_limit: float | None) -> list[str]:
     """For each row, the variables that contribute most to whichever statistic is further over its limit."""
-    causes = []
-    for _, piece in block.pieces():
-        for_t2, for_q = variable_contributions(study.model, piece, most=1e30)
-        by_q = for_q.sum(axis=1) / (q_limit or np.inf) > for_t2.sum(axis=1) / (t2_limit or np.inf)
-        parts = np.maximum(np.where(by_q[:, None], for_q, for_t2), 0)
-        parts /= parts.sum(axis=1, keepdims=True)
-        top = np.argpartition(-parts, min(CAUSES, parts.shape[1]) - 1, axis=1)[:, :CAUSES]
-        order = np.take_along_axis(top, np.argsort(-np.take_along_axis(parts, top, axis=1), axis=1), axis=1)
-        for columns, shares in zip(order.tolist(), np.take_along_axis(parts, order, axis=1).tolist(), strict=True):
-            named = (
-                f"{study.names[j]} ({share:.0%})"
-                for j, share in zip(columns, shares, strict=True)
-                if share >= shares[0] / 5
-            )
-            causes.append(", ".join(named))
-    return causes
+
+    def of(piece: Block) -> list[str]:
+        for_t2, parts = variable_contributions(study.model, piece, most=1e30)
+        by_t2 = for_t2.sum(axis=1) / (t2_limit or np.inf) >= parts.sum(axis=1) / (q_limit or np.inf)
+        parts[by_t2] = np.maximum(for_t2[by_t2], 0)
+        totals, every, leaders = parts.sum(axis=1), np.arange(len(parts)), []
+        for _ in range(CAUSES):  # quicker than sorting each row
+            columns = parts.argmax(axis=1)
+            leaders.append(zip(columns.tolist(), (parts[every, columns] / totals).tolist(), strict=True))
+            parts[every, columns] = 0
+        return [
+            ", ".join(f"{study.names[j]} ({share:.0%})" for j, share in row if share >= row[0][1] / 5)
+            for row in zip(*leaders, strict=True)
+        ]
+
+    return list(chain.from_iterable(threads.run(of, [piece for _, piece in block.pieces()])))
 
 
 def causes_at(study: Study, places: Array, t2_limit: float | None, q_limit: float | None) -> dict[int, str]:

@@ -19,7 +19,6 @@ from ..core.settings import Settings
 from ..core.sources.array import ArraySource
 from ..core.sources.base import Source
 from ..core.types import Array
-from ..data.projection import Projection
 from ..errors import EigenlensError, EmptyColumnsError, NotFiniteError, listed
 from ..io.opening import open_table
 from ..io.table import Batch
@@ -101,17 +100,15 @@ class Study:
 
     def scored(self, residuals: bool = True) -> Iterator[Scored]:
         """The scores of the dataset's rows, a batch at a time."""
-        model, projection = self.model, Projection(self.model, None, imputes=True)
-        with_residuals = projection.on_blocks(model.distances)
-        plain = projection.on_blocks(model.transform)
+        model = self.model
+        work = model.distances if residuals else model.transform
         try:
             for batch in self.dataset.batches():
-                source = ArraySource(batch.numbers)
+                parts = ArraySource(batch.numbers).stack(lambda block: work(model.without_gaps(block)))
                 if residuals:
-                    parts = source.stack(with_residuals)
                     yield Scored(batch, parts[:, :-1] * model.total, parts[:, -1])
                 else:
-                    yield Scored(batch, source.stack(plain), np.empty(0))
+                    yield Scored(batch, parts, np.empty(0))
         except NotFiniteError as error:
             raise self.dataset.bad_cell(error.is_gap) from None
 

@@ -11,13 +11,14 @@ from functools import cached_property
 
 import numpy as np
 
+from . import threads
 from .kernels import calls
 from .kernels.loader import kernel
-from .threads import spans
 from .types import Array
 
 LEAST_NOISE = 1e-10  # of the largest eigenvalue; keeps S invertible when the data has an exact low rank
 FEW_GAPS = 32  # in a row; up to here, the kernel's plain loops beat batched LAPACK
+SHARED_FROM = 300_000  # cells; fewer are filled on one thread
 WIDEST_SQUARE = 1000  # columns; past this, no d x d matrix is formed
 
 
@@ -46,6 +47,20 @@ class GapModel:
 
         Their weighted conditional covariance is added to `unseen`, in standardised units.
         """
+        n, d = rows.shape
+        step = max(256, 2**16 // d, d * compiled) if d <= WIDEST_SQUARE else max(8, 2**18 // d)  # stays in the cache
+
+        def fill_in(span: slice) -> None:
+            self._fill(rows[span], None if weights is None else weights[span], unseen, compiled)
+
+        if unseen is None and rows.size >= SHARED_FROM:
+            threads.run(fill_in, threads.spans(n, step))
+        else:
+            for span in threads.spans(n, step):
+                fill_in(span)
+        return rows
+
+    def _fill(self, rows: Array, weights: Array | None, unseen: Array | None, compiled: bool) -> None:
         (n, d), missing = rows.shape, np.isnan(rows)
         counts, weights = missing.sum(axis=1), np.ones(n) if weights is None else np.ascontiguousarray(weights)
         with np.errstate(invalid="ignore"):
@@ -65,14 +80,13 @@ class GapModel:
         for m in np.unique(counts[counts > 0]):
             alike = np.flatnonzero(counts == m)
             width = max(self.axes.shape[1], 1 if unseen is None else m)
-            for span in spans(len(alike), max(1, 2**20 // (m * width))):
+            for span in threads.spans(len(alike), max(1, 2**20 // (m * width))):
                 group = alike[span]
                 where = np.nonzero(missing[group])[1].reshape(-1, m)
                 means[group[:, None], where] = self._conditional(where, latent[group], weights[group], unseen)
         means *= self.scale
         means += self.mean
         np.copyto(rows, np.maximum(means, self.least, out=means), where=missing)
-        return rows
 
     def _conditional(self, where: Array, latent: Array, weights: Array, unseen: Array | None) -> Array:
         """The means for rows with equally many gaps, solving on whichever is smaller, the gaps or the rank."""

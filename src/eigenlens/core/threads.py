@@ -104,8 +104,11 @@ def delegated() -> Iterator[None]:
 
 def run(function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
     """`function` of each item, in order."""
-    if len(items) == 1 or count() == 1:
+    if len(items) <= 1 or count() == 1:
         return [function(item) for item in items]
+    if len(items) > count():
+        shares = run(lambda span: [function(item) for item in items[span]], split(len(items), count()))
+        return [result for share in shares for result in share]
     with single_blas():
         if _state.pool is None:
             from concurrent.futures import ThreadPoolExecutor

@@ -77,6 +77,4 @@ def _oddest(plots: Plots) -> Array:
     """The positions in the view of the rows that are farthest over a limit."""
     view, limits = plots.view, plots.findings.limits
     excess = np.maximum(view.t2 / (limits.t2 or np.inf), view.q / (limits.q or np.inf))
-    if len(view.index) == view.total:
-        plots.findings.odd_count = int(np.count_nonzero(excess > 1))  # which saves a pass
     return np.argsort(-excess)[: min(ODD_ROWS, int(np.count_nonzero(excess > 1)))]

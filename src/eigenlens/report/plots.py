@@ -64,7 +64,9 @@ class Plots(VariablePlots):
 
     @cached_property
     def view(self) -> View:
-        return View.of(self.findings.study)
+        view = View.of(self.findings.study, self.findings.limits)
+        self.findings.odd_count = view.odd  # which saves it a pass of its own
+        return view
 
     def scores(
         self,

@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 
 from ..analysis import rows
+from ..analysis.limits import Limits
 from ..analysis.study import Study
 from ..analysis.supplementary import label_numbers, label_text
 from ..core.sources.base import row_uniforms
@@ -37,14 +38,17 @@ class View:
     scores: Array
     t2: Array
     q: Array
+    odd: int  # rows in all that are over a limit
 
     @staticmethod
-    def of(study: Study) -> View:
+    def of(study: Study, limits: Limits) -> View:
         expected = study.dataset.table.cells / len(study.dataset.table.columns)
         share, total, parts = min(MOST_ROWS, MOST_SCORES / study.model.k) / expected, 0, []
+        odd = 0
         for scored in study.scored():
             (t2, q), (_, labels, places) = rows.t2_and_q(study.model, scored), scored.batch
             index, total = np.arange(total, total + len(places)), total + len(places)
+            odd += rows.count_over(t2, q, limits)
             kept: Array | slice = slice(None)
             if share < 0.9:
                 extremes = [np.argsort(values)[-EXTREMES:] for values in (t2, q)]
@@ -61,7 +65,7 @@ class View:
             )
         frames, *arrays = zip(*parts, strict=True)
         index, places, scores, t2, q = map(np.concatenate, arrays)
-        return View(study, total, index, places, pl.concat(frames), scores, t2, q)
+        return View(study, total, index, places, pl.concat(frames), scores, t2, q, odd)
 
     def names(self, which: Array) -> list[str]:
         label, word = self.study.dataset.naming_label, self.study.dataset.table.place

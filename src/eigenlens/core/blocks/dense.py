@@ -152,18 +152,23 @@ class DenseBlock(Block):
         total, sums = calls.normal_product(values, centre.origin, operand, shift, self.weights)
         return total[:, :k], sums[:k]
 
+    def _has_gaps(self) -> bool:
+        return self.dtype.kind == "f" and bool(np.isnan(np.min(self.values, initial=0)))
+
     def gaps_per_row(self) -> Array | None:
-        if self.dtype.kind != "f" or not np.isnan(np.min(self.values, initial=0)):
+        if not self._has_gaps():
             return None
         return np.concatenate([np.isnan(piece.values).sum(axis=1) for _, piece in self.pieces()])
 
     def filled(self, fill: Callable[[Array], Array]) -> Block:
-        if self.gaps_per_row() is None:
+        if not self._has_gaps():
             return self
         values = np.empty(self.shape, self.contract.dtype)
         for span, piece in self.pieces():
             values[span] = fill(np.ascontiguousarray(piece.to_numpy()))
-        return DenseBlock(values, self.weights, self.first_row)
+        whole = DenseBlock(values, self.weights, self.first_row)
+        whole.compiled = self.compiled
+        return whole
 
     def _uses_integers(self, dtype: np.dtype[Any]) -> bool:
         wanted = self.compiled and dtype == SINGLE.dtype and self.weights is None and self.shape[1] >= INTEGERS_FROM
@@ -233,6 +238,9 @@ class ColumnBlock(DenseBlock):
         for column, array in enumerate(values.arrays):
             super()._shift_into(out[:, column, None], array[:, None], origin[column : column + 1])
         return out
+
+    def _has_gaps(self) -> bool:
+        return self.gaps_per_row() is not None
 
     def gaps_per_row(self) -> Array | None:
         with_gaps = [array for array in self.values.arrays if np.isnan(np.min(array, initial=0))]

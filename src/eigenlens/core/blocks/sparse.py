@@ -101,7 +101,9 @@ class SparseBlock(Block):
             yield span, tile
 
     def shifted(self, origin: Array, dtype: np.dtype[Any]) -> Array:
-        return (self.values.to_csr().astype(float).toarray() - origin).astype(dtype, copy=False)
+        rows = self.values.to_csr().astype(float).toarray()
+        rows -= origin
+        return rows.astype(dtype, copy=False)
 
     def tiles(self, origin: Array, dtype: np.dtype[Any], width: int = 0) -> Iterator[tuple[slice, Compressed]]:
         step = min(SUMMED_AT_ONCE, max(256, 2**22 // max(width, 1)))

@@ -60,8 +60,7 @@ def filled(source: Source, model: GapModel) -> Source:
 def _filled(block: Block, model: GapModel, unseen: Array | None = None, compiled: bool = False) -> DenseBlock:
     rows = np.ascontiguousarray(block.to_numpy())
     weights = without_empty(block, np.isnan(rows).all(axis=1))
-    for span in threads.spans(len(rows), max(256, 2**16 // rows.shape[1], rows.shape[1] if compiled else 0)):
-        model.fill(rows[span], None if weights is None else weights[span], unseen, compiled)
+    model.fill(rows, weights, unseen, compiled)
     return like(block, rows, weights)
 
 
