@@ -79,7 +79,7 @@ def changed(**changes):
 
 @pytest.mark.parametrize(("content", "message"), [
     (b"a,b\n1,2\n", "not an eigenlens model"),
-    (STORED / "airquality-format-2.npz".read_bytes()[:-50] if STORED / "airquality-format-2.npz".exists() else b"", "damaged"),
+    ((STORED / "airquality-format-2.npz").read_bytes()[:-50], "damaged"),
     (changed(eigenlens_format=3), "format 3.*Upgrade"),
     (changed(mean=None), "no 'mean'"),
     (changed(mean=np.zeros(5)), "'mean' has the wrong"),

@@ -24,7 +24,7 @@ def read_workbook(path: Path, name: str, options: Reading) -> GridTable:
             names = [sheet.name for sheet in sheets]
             shown = [sheet.name for sheet in sheets if sheet.visible == SheetVisibleEnum.Visible]
             titles = (shown or names or [""]) if options.sheet is None else [_chosen(names, options.sheet, name)]
-            sheet = _with_the_data(map(book.get_sheet_by_name, titles))
+            sheet = _with_the_data(book.get_sheet_by_name(title, load_merged_cells=False) for title in titles)
             title, values, top = sheet.name, sheet.to_python(preserve_errors=True), (sheet.start or (0, 0))[0] + 1
     except (CalamineError, OSError) as error:
         raise EigenlensError(

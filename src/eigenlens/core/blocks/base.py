@@ -83,6 +83,10 @@ class Block(ABC):
         part.weights = None if self.weights is None else self.weights[span]
         return part
 
+    def for_many_passes(self) -> Self:
+        """The same rows, in the form in which products with them are quickest."""
+        return self
+
     def reweighted(self, multipliers: Array) -> Self:
         part = copy(self)
         part.weights = multipliers.astype(float) if self.weights is None else self.weights * multipliers

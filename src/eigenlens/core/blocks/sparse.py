@@ -74,6 +74,16 @@ class SparseBlock(Block):
         part._ranges = {}
         return part
 
+    def for_many_passes(self) -> Self:
+        """Starting a line costs as much as several entries, so a small matrix is turned to have fewer, longer ones."""
+        (n, d), by_rows = self.shape, self.values.by_rows
+        has_more_lines = n > 2 * d and not self.compiled if by_rows else d > n
+        if not has_more_lines or self.cells > COPIED_AT_ONCE:
+            return self
+        part, rows = self.rows(slice(0, n)), self.values.to_csr()
+        part.values = Compressed.of(rows.tocsc() if by_rows else rows)
+        return part
+
     def taken(self, rows: Array) -> Self:
         part = self.rows(slice(0, self.shape[0]))
         part.values, part.weights = (

@@ -54,12 +54,13 @@ def works_on_rows(source: Source) -> bool:
     """
     if not isinstance(source, ArraySource):
         return False
-    return source.n_columns > 3 * source.n_rows and (
+    return source.n_columns > (2 if source.block.compiled else 3) * source.n_rows and (
         source.block.cells < 300 * source.n_columns or source.n_columns > WIDEST_FUSED
     )
 
 
 def solve(source: Source, problem: Problem, goal: Goal, budget: float) -> Eigenpairs:
+    source = source.cached() if isinstance(source, ArraySource) else source
     centre, factors = problem.scaling.centre, problem.factors[:, None]
     step = steps(source, goal.expected or GUESSED_COUNT)
 

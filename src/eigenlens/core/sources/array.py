@@ -46,6 +46,10 @@ class ArraySource(Source):
     def mapped(self, change: Callable[[Block], Block]) -> Source:
         return ArraySource(change(self.block))
 
+    def cached(self) -> ArraySource:
+        block = self.block.for_many_passes()
+        return self if block is self.block else ArraySource(block)
+
     def stack(self, function: Callable[[Block], Native]) -> Native:
         """`function` of each thread's rows, one above the other."""
         return self.block.joined(threads.run(function, self._parts))
