@@ -151,7 +151,8 @@ class SparseBlock(Block):
 
     def _normal_sums(self, centre: Centre, vectors: Array, dtype: np.dtype[Any]) -> tuple[Array, Array]:
         k = vectors.shape[1]
-        if self.compiled and not (self.values.by_rows and k * dtype.itemsize <= KERNEL_BYTES // 2):
+        row_bytes = k * dtype.itemsize  # fused, the vectors and their product must share the cache
+        if self.compiled and not (self.values.by_rows and row_bytes <= min(KERNEL_BYTES // 2, 2**20 / self.shape[1])):
             return super()._normal_sums(centre, vectors, dtype)
         operand, shift = self.operand(vectors, dtype), self.operand(-(centre.offset @ vectors)[None], dtype)[0]
         product, total, sums = _fused_product if self.compiled else _products_in_turn, None, np.zeros(k)
