@@ -27,6 +27,7 @@ from .summing import Sums
 
 SUMMED_AT_ONCE = 2**16  # rows; longer float32 sums lose too much
 COPIED_AT_ONCE = 2**19  # stored entries
+CACHED_COLUMNS = 4096  # with no more, a full register of vectors stays in the cache and costs no more than half of one
 KERNEL_BYTES = 256  # of a row of the dense side, which must fit in registers
 
 
@@ -53,6 +54,8 @@ class SparseBlock(Block):
         n, d = self.shape
         product = self.cells * (2.5 if self.compiled else 3.3)
         vectors = block_size(dtype) // 2 if self.compiled else narrow.FEW_VECTORS
+        if self.compiled and d <= CACHED_COLUMNS:
+            vectors = max(vectors, calls.lanes(dtype))
         return Work(min(self._square_work(n, d)), min(self._square_work(d, n, skew=3)), product, vectors)
 
     def _square_work(self, length: int, size: int, skew: float = 1.2) -> tuple[float, float]:
@@ -123,8 +126,8 @@ class SparseBlock(Block):
 
     def operand(self, vectors: Array, dtype: np.dtype[Any]) -> Array:
         if self.compiled:
-            least = 2 if vectors.shape[-1] <= 2 else 4 if vectors.shape[-1] <= 4 else calls.lanes(dtype)
-            return calls.padded(vectors, min(least, calls.lanes(dtype)), dtype)
+            power_of_two = 1 << max(1, vectors.shape[-1] - 1).bit_length()
+            return calls.padded(vectors, min(power_of_two, calls.lanes(dtype)), dtype)
         return vectors.astype(dtype, "K" if vectors.shape[1] <= narrow.FEW_VECTORS else "C", copy=False)
 
     def times(self, tile: Compressed, vectors: Array) -> Array:

@@ -116,7 +116,7 @@ def multiply(a: Array, b: Array) -> Array:
     _, m, depth, down, across = _layout(a)
     out = aligned_zeros((m, b.shape[1]), b.dtype)
     # Walking across memory, read a few lines at a time; a power-of-two stride leaves the cache room for fewer.
-    step = 512 if abs(across) <= abs(down) else 8 if a.strides[1] % 2048 == 0 else 16
+    step = 512 if abs(across) <= abs(down) else 8 if a.strides[1] % 2048 == 0 else 32
     kernel("dense.multiply", b.shape[1])(a, m, depth, down, across, step, b, out)
     return out
 

@@ -188,6 +188,9 @@ def _multiply(
                 if ahead < end:
                     prefetch(later, ahead)
                     ahead += width
+            if down == 1 and not end and i % 8 == 0:  # more streams than the processor follows by itself
+                for line in range(start, start + length):
+                    prefetch(a, at + i + line * across + 96)
             tile = _tile(a, at + i * down + start * across, down, across, b, start * width, width, length, zero)
             for line, strip in enumerate(tile):
                 add(out, (i + line) * width, strip)

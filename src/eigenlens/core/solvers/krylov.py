@@ -43,7 +43,7 @@ def steps(source: Source, k: int) -> Steps:
     def cost(each: Steps) -> float:
         return each.whole * (lanczos.usual_passes(k, each.block, contract, SPARSE_FLATNESS) + 16 / each.block)
 
-    blocks = [work.vectors] if source.block.is_dense else [block for block in (2, 4, 8) if block <= work.vectors]
+    blocks = [work.vectors] if source.block.is_dense else [block for block in (2, 4, 8, 16) if block <= work.vectors]
     return min(map(of, blocks), key=cost)
 
 
