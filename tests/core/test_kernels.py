@@ -40,9 +40,9 @@ def test_the_estimate_of_rounding_error_is_honest():
 
 
 @pytest.mark.parametrize("shift", [0, 5])
-@pytest.mark.parametrize(("n", "d"), [(3, 2), (50, 301), (4100, 9)])
-def test_dense_products(n, d, shift):
-    x, b, weights = RNG.normal(size=(n, d)), calls.thin(RNG.normal(size=(d, 4))), RNG.random(n)
+@pytest.mark.parametrize(("n", "d", "k"), [(3, 2, 2), (50, 301, 3), (4100, 9, 6)])
+def test_dense_products(n, d, k, shift):
+    x, b, weights = RNG.normal(size=(n, d)), calls.in_registers(RNG.normal(size=(d, k)), "f8"), RNG.random(n)
     np.testing.assert_allclose(calls.multiply(x, b), x @ b, atol=1e-11)
     np.testing.assert_allclose(calls.multiply(np.asfortranarray(x), b), x @ b, atol=1e-11)
     scores = weights[:, None] * ((x - shift) @ b - b[:1])
@@ -85,7 +85,7 @@ def run(script, cache):
 MULTIPLY = """
 import sys, numpy as np
 from eigenlens.core.kernels import calls
-print(calls.multiply(np.ones((5, 7)), calls.thin(np.ones((7, 2))))[4, 1], "numba" in sys.modules)
+print(calls.multiply(np.ones((5, 7)), calls.in_registers(np.ones((7, 2)), "f8"))[4, 1], "numba" in sys.modules)
 """
 
 

@@ -80,10 +80,15 @@ def test_extreme_units(route, unit, dtype, layout, as_if_large):
 
 
 @pytest.mark.parametrize("dtype", ["f8", "f4"])
-def test_krylov_between_the_rows_of_wide_sparse_data(dtype, any_size):
-    X = counts(400, 3000, 0.02).astype(dtype)
-    model = fit_by("krylov", X, 10)
-    assert_contract(model.components, model.variances, X)
+@pytest.mark.parametrize("layout", [sp.csr_array, sp.csc_array])
+@pytest.mark.parametrize("options", [{}, {"standardize": True}, {"center": False}])
+@pytest.mark.parametrize("offset", [0, 5, 1e4])  # a far column must be shifted, which takes another path
+def test_krylov_between_the_rows_of_wide_sparse_data(offset, options, layout, dtype, any_size):
+    X = counts(300, 1000, 0.04).toarray().astype(dtype)
+    X[:, 0] += offset * (X[:, 0].std() + 0.01)
+    weights = np.random.default_rng(0).integers(0, 3, len(X))
+    model = fit_by("krylov", layout(X), 6, weights, **options)
+    assert_contract(model.components, model.variances, np.repeat(X, weights, axis=0), **options)
 
 
 @pytest.mark.parametrize("fraction", [0.1, 0.45])
@@ -180,6 +185,23 @@ def test_only_the_wanted_eigenvectors(kind, k, dtype, monkeypatch):
     monkeypatch.setattr(symmetric, "LARGE_MATRIX", 0)  # LAPACK's steps, in float32 where that may do
     X = DATA[kind]().astype(dtype)
     model = fit_by("covariance", X, k)
+    assert_contract(model.components, model.variances, X)
+
+
+@pytest.mark.parametrize("route", ["covariance", "gram"])
+@pytest.mark.parametrize(("ratio", "k"), [(0.425, 10), (0.6, 15), (0.8, 25), (0.85, 31)])
+@pytest.mark.parametrize("seed", range(4))
+def test_lanczos_on_formed_products_resolves_a_steep_float32_spectrum(route, ratio, k, seed, monkeypatch):
+    monkeypatch.setattr(symmetric, "_direct_cost", lambda *_: 1e12)
+    X = cloud(620, ratio ** np.arange(60), 500, seed).astype("f4")
+    model = fit_by(route, X, k)
+    assert_contract(model.components, model.variances, X)
+
+
+def test_a_guess_that_is_too_low_costs_no_components():
+    X, settings = cloud(N, FALLING), Settings(keep.rule(0.8), has_scipy=True)
+    model = fit(as_rows(X).source, settings, plan.Plan("covariance", "", guess=2)).model
+    assert model.shares[: model.k - 1].sum() < 0.8 <= model.shares[: model.k].sum()
     assert_contract(model.components, model.variances, X)
 
 

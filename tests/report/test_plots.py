@@ -48,6 +48,15 @@ def test_scores_show_the_scores_with_their_shares_and_groups():
     assert result.plot.scores(color="Petal.Width").figure.axes[1].get_ylabel() == "Petal.Width"
 
 
+def test_the_rotated_heatmap_shows_the_rotated_loadings():
+    result = analyze("example:wine", 3)
+    ax = result.plot.rotated("varimax")
+    loadings = {name: values for name, *values in result.rotated("varimax").loadings.rows()}
+    expected = [loadings[label.get_text()] for label in ax.get_yticklabels()]
+    np.testing.assert_allclose(ax.collections[0].get_array(), expected)
+    assert [label.get_text() for label in ax.get_xticklabels()] == ["RC1", "RC2", "RC3"]
+
+
 @pytest.mark.parametrize(("example", "name"), [("wine", "circle"), ("wine", "biplot"), ("usarrests", "scores")])
 def test_labels_do_not_pile_up(example, name):
     ax = getattr(analyze(f"example:{example}").plot, name)()

@@ -80,10 +80,15 @@ class Problem(NamedTuple):
         return self.moments.contract
 
     @property
+    def fits_float32(self) -> bool:
+        """Whether the data's scale leaves float32 room for its products."""
+        factors = self.factors
+        return bool(factors.max() < 1e12 and not np.any(self.scaling.active & (factors <= 1e-15)))
+
+    @property
     def dtype(self) -> np.dtype[Any]:
-        """The precision to multiply in: the contract's, unless the data's scale leaves float32 no room."""
-        used = self.factors[self.scaling.active]
-        return self.contract.dtype if used.min() > 1e-15 and used.max() < 1e12 else DOUBLE.dtype
+        """The precision to multiply in."""
+        return self.contract.dtype if self.fits_float32 else DOUBLE.dtype
 
     def matrix(self) -> Array:
         """Z'Z for the active columns, as a new array."""

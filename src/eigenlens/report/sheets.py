@@ -115,8 +115,7 @@ def sheets(findings: Findings, view: View, oddest: Array) -> Iterator[Sheet]:
         kmo = "undefined" if adequacy.kmo is None else f"{adequacy.kmo:.2f}"
         note = (
             f"The Kaiser-Meyer-Olkin measure is {kmo}; above about 0.6, the variables share enough for broad "
-            "components. "
-            f"Bartlett's test of no correlation gives χ² = {adequacy.bartlett_chi2:,.1f} on {adequacy.bartlett_df:,} "
-            f"degrees of freedom, {chance}."
+            f"components. Bartlett's test of no correlation gives χ² = {adequacy.bartlett_chi2:,.1f} on "
+            f"{adequacy.bartlett_df:,} degrees of freedom, {chance}."
         )
         yield Sheet("Adequacy", note, [], [])

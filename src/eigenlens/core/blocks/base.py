@@ -87,6 +87,10 @@ class Block(ABC):
         """The same rows, in the form in which products with them are quickest."""
         return self
 
+    def transposed(self, weights: Array) -> Block | None:
+        """The columns as rows with these weights, if `normal_product` is quick on them."""
+        return None
+
     def reweighted(self, multipliers: Array) -> Self:
         part = copy(self)
         part.weights = multipliers.astype(float) if self.weights is None else self.weights * multipliers
@@ -209,8 +213,9 @@ class Block(ABC):
 
     def prepared(self, centre: Centre, factors: Array, dtype: np.dtype[Any]) -> Native:
         """All of `(values - mean) * factors`, as a new dense array."""
-        rows = self.shifted(centre.for_dtype(dtype).origin, dtype)
-        rows -= self.native(centre.for_dtype(dtype).offset, dtype)
+        origin, offset = centre.for_dtype(dtype)
+        rows = self.shifted(origin, dtype)
+        rows -= self.native(offset, dtype)
         rows *= self.native(factors, dtype)
         return rows
 

@@ -35,13 +35,15 @@ class DenseBlock(Block):
     def work(self, dtype: np.dtype[Any], rough: bool) -> Work:
         n, d = self.shape
         flop = dtype.itemsize / (340 if self.compiled else 500)  # a small block has the threads of BLAS
+        if self.compiled and calls.lanes(DOUBLE.dtype) >= 8:
+            flop /= 1.7  # wider registers do little for a product, which waits for memory
         integers = (rough or self.dtype.itemsize == 1) and self._uses_integers(dtype)
         product = 0.8 if self.compiled else 1.6
         if d > WIDEST_FUSED or not self._has_contiguous_rows():
             with np.errstate(all="ignore"):
                 sample = np.asarray(self._sample((n // 24) | 1), float)
                 far = np.abs(sample.mean(axis=0)) > 2 * SHIFT_BEYOND * sample.std(axis=0)
-            product *= 1.25 if self._is_ready(far, dtype) else 2  # shifting each tile doubles the work
+            product *= 1.7 if self._is_ready(far, dtype) else 2.4  # two passes, and maybe one to shift each tile
         return Work(
             n * d * (d * flop * (0.5 if integers else 1) + 2.5),
             n * d * (n * flop + 5),
@@ -107,7 +109,7 @@ class DenseBlock(Block):
 
     def operand(self, vectors: Array, dtype: np.dtype[Any]) -> Array:
         vectors = vectors.astype(dtype, copy=False)
-        return calls.thin(vectors) if self.compiled and calls.is_thin(vectors) else vectors
+        return calls.in_registers(vectors, dtype) if self.compiled and calls.is_thin(vectors) else vectors
 
     def times(self, tile: Array, vectors: Array) -> Array:
         return calls.multiply(tile, vectors) if self.compiled and calls.is_thin(vectors) else tile @ vectors

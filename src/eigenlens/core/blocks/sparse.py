@@ -87,6 +87,9 @@ class SparseBlock(Block):
         part.values = Compressed.of(rows.tocsc() if by_rows else rows)
         return part
 
+    def transposed(self, weights: Array) -> Block | None:
+        return SparseBlock(self.values.transposed, weights) if self.cells <= COPIED_AT_ONCE else None
+
     def taken(self, rows: Array) -> Self:
         part = self.rows(slice(0, self.shape[0]))
         part.values, part.weights = (
@@ -126,8 +129,7 @@ class SparseBlock(Block):
 
     def operand(self, vectors: Array, dtype: np.dtype[Any]) -> Array:
         if self.compiled:
-            power_of_two = 1 << max(1, vectors.shape[-1] - 1).bit_length()
-            return calls.padded(vectors, min(power_of_two, calls.lanes(dtype)), dtype)
+            return calls.in_registers(vectors, dtype)
         return vectors.astype(dtype, "K" if vectors.shape[1] <= narrow.FEW_VECTORS else "C", copy=False)
 
     def times(self, tile: Compressed, vectors: Array) -> Array:

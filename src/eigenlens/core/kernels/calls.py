@@ -112,7 +112,7 @@ class Scatter:
 
 
 def multiply(a: Array, b: Array) -> Array:
-    """`a @ b` for a `thin` b. Unlike BLAS, the kernel reads `a` where it lies."""
+    """`a @ b` for a thin b, `in_registers`. Unlike BLAS, the kernel reads `a` where it lies."""
     _, m, depth, down, across = _layout(a)
     out = aligned_zeros((m, b.shape[1]), b.dtype)
     # Walking across memory, read a few lines at a time; a power-of-two stride leaves the cache room for fewer.
@@ -136,7 +136,7 @@ def affine(x: Array, origin: Array, b: Array, shift: Array, out: Array) -> bool:
 def normal_product(x: Array, origin: Array, b: Array, shift: Array, weights: Array | None) -> tuple[Array, Array]:
     """`B.T @ T` and T's column sums, for `B = x - origin` and `T = weights * (B @ b - shift)`.
 
-    Each row of `x` is contiguous, and `b` and `shift` are `thin`.
+    Each row of `x` is contiguous, and `b` and `shift` are thin and `in_registers`.
     """
     (n, d), width, dtype = x.shape, b.shape[1], b.dtype
     copies = bool(x.dtype != dtype or origin.any() or x.strides[0] % 2048 == 0)
@@ -157,5 +157,6 @@ def is_thin(b: Array) -> bool:
     return 1 < b.shape[1] <= 3 * lanes(b.dtype)
 
 
-def thin(b: Array) -> Array:
-    return padded(b, lanes(b.dtype), b.dtype)
+def in_registers(b: Array, dtype: Any) -> Array:
+    """`b`, its rows padded to whole registers or, if they are shorter, to a power of two."""
+    return padded(b, min(1 << max(1, b.shape[-1] - 1).bit_length(), lanes(dtype)), dtype)

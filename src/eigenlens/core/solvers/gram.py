@@ -18,7 +18,7 @@ from ..settings import Goal
 from ..sources.array import ArraySource
 from ..types import Array
 from . import symmetric
-from .linalg import Eigenpairs, orthonormalized, refined_root, singular_pairs
+from .linalg import Eigenpairs, Product, orthonormalized, refined_root, singular_pairs
 
 Result = TypeVar("Result")
 Tile = tuple[slice, Block, Centre, Array]  # some columns: where they are, their block, centre and factors
@@ -81,6 +81,30 @@ def _turned_row_products(source: ArraySource, problem: Problem, basis: Array) ->
         return block.host(block.cross_products((turn @ block.prepared(centre, factors, DOUBLE.dtype)).T))
 
     return _summed(source, problem, source.block.tile_columns, products)
+
+
+def product(source: ArraySource, problem: Problem) -> Product:
+    """Z Z' times vectors, without forming it."""
+    centre, factors, roots = problem.scaling.centre, problem.factors, root_weights(source)
+
+    def in_two_passes(vectors: Array, dtype: np.dtype[Any]) -> Array:
+        columns = back_project(source, problem, vectors, dtype) * factors[:, None]
+        return source.block.host(source.stack(lambda part: part.project(centre, columns, dtype))) * roots
+
+    if centre.origin.any() or not problem.fits_float32 or (transposed := source.block.transposed(factors**2)) is None:
+        return in_two_passes
+    # Centring the columns is a projection of the n-vectors, which leaves nothing to do on the long d-vectors.
+    columns, zero = ArraySource(transposed).cached(), Centre(*np.zeros((2, source.n_rows)))
+    level = roots / np.linalg.norm(roots) * problem.scaling.center
+
+    def centred(vectors: Array) -> Array:
+        return (vectors.T - vectors.T @ level * level.T).T
+
+    def in_one_pass(vectors: Array, dtype: np.dtype[Any]) -> Array:
+        inner = centred(vectors) * roots
+        return centred(columns.reduce(lambda part: part.normal_product(zero, inner, dtype)) * roots)
+
+    return in_one_pass
 
 
 def back_project(source: ArraySource, problem: Problem, vectors: Array, dtype: np.dtype[Any]) -> Array:

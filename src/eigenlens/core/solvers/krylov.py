@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,7 +14,7 @@ from ..sources.array import ArraySource
 from ..sources.base import Source
 from ..types import Array
 from . import gram, lanczos
-from .linalg import Eigenpairs
+from .linalg import Eigenpairs, Product
 
 GUESSED_COUNT = 100  # components, when a rule will decide and nothing hints at its answer
 SPARSE_FLATNESS = 0.25  # counts of words or genes have a few strong components, and then a level floor
@@ -54,9 +53,9 @@ def works_on_rows(source: Source) -> bool:
     """
     if not isinstance(source, ArraySource):
         return False
-    return source.n_columns > (2 if source.block.compiled else 3) * source.n_rows and (
-        source.block.cells < 300 * source.n_columns or source.n_columns > WIDEST_FUSED
-    )
+    block, (n, d) = source.block, source.block.shape
+    times_wider = 2 if block.compiled else 3 if block.is_dense else 1.25
+    return d > times_wider * n and (block.cells < 300 * d or d > WIDEST_FUSED)
 
 
 def solve(source: Source, problem: Problem, goal: Goal, budget: float) -> Eigenpairs:
@@ -64,18 +63,12 @@ def solve(source: Source, problem: Problem, goal: Goal, budget: float) -> Eigenp
     centre, factors = problem.scaling.centre, problem.factors[:, None]
     step = steps(source, goal.expected or GUESSED_COUNT)
 
-    def leading(times: Callable[[Array, np.dtype[Any]], Array], size: int) -> Eigenpairs:
+    def leading(times: Product, size: int) -> Eigenpairs:
         operator = lanczos.Operator(times, size, step.block, step.product)
         return lanczos.leading(operator, goal.count, problem.contract, problem.dtype, budget)
 
     if isinstance(source, ArraySource) and works_on_rows(source):
-        array, roots = source, gram.root_weights(source)
-
-        def between_rows(vectors: Array, dtype: np.dtype[Any]) -> Array:
-            columns = gram.back_project(array, problem, vectors, dtype) * factors
-            return array.block.host(array.stack(lambda part: part.project(centre, columns, dtype))) * roots
-
-        return gram.to_columns(source, problem, leading(between_rows, source.n_rows), problem.dtype)
+        return gram.to_columns(source, problem, leading(gram.product(source, problem), source.n_rows), problem.dtype)
 
     def between_columns(vectors: Array, dtype: np.dtype[Any]) -> Array:
         scaled = vectors * factors

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -13,7 +12,7 @@ from .. import narrow, threads
 from ..contract import DOUBLE, SINGLE, Contract
 from ..settings import Count
 from ..types import Array
-from .linalg import THREADED_FROM, Eigenpairs, eigenpairs_cost, multiply, orthonormalized
+from .linalg import THREADED_FROM, Eigenpairs, Product, eigenpairs_cost, multiply, orthonormalized
 
 # Of a vector's squared length. Normalising magnifies what rounding left of the basis, by as much as the vector shrank.
 LEAST_LEFT = 0.02
@@ -22,10 +21,11 @@ LEAST_LEFT = 0.02
 class Operator(NamedTuple):
     """A symmetric matrix of trace 1."""
 
-    times: Callable[[Array, np.dtype[Any]], Array]  # its product with vectors, in a given precision
+    times: Product
     size: int
     block: int  # vectors in a product, unless repeated eigenvalues call for more
     cost: float  # of such a product, on the scale of `blocks.base.Work`
+    is_formed: bool = False  # then float32 rounds the squares, not the data, and hides all but the first stage
 
 
 class OverBudget(Exception):
@@ -79,7 +79,7 @@ def leading(operator: Operator, count: Count, contract: Contract, dtype: np.dtyp
     values, vectors = np.zeros(0), np.zeros((operator.size, 0))
     with threads.single_blas():
         while len(values) < count(values):
-            if values.sum() > 1 - 1e-4:
+            if values.sum() > (0 if operator.is_formed else 1 - 1e-4):
                 dtype = DOUBLE.dtype
             found, finished = _stage(search, Eigenpairs(values, vectors), count, dtype, operator.block)
             values, vectors = np.concatenate([values, found.values]), np.hstack([vectors, found.vectors])
@@ -212,7 +212,7 @@ class _Basis:
     def _orthonormal(self, vectors: Array) -> Array:
         """Orthonormal columns that span `vectors` outside the basis; random ones where `vectors` runs out."""
         rows = self.rows[: self.end]
-        is_small = self.block <= narrow.FEW_VECTORS and rows.size < THREADED_FROM
+        is_small = self.block <= narrow.FEW_VECTORS and rows.size < 4 * THREADED_FROM
         if is_small and (done := _gram_schmidt(rows, vectors)) is not None:
             return done
         for attempt in range(8):

@@ -17,6 +17,8 @@ THREADED_FROM = 500_000  # cells
 SMALL_MATRIX = 400  # a smaller eigenproblem is over before iterations could help
 LARGE_MATRIX = 700  # a smaller eigenproblem gains little from threads, and is over before SciPy is imported
 
+Product = Callable[[Array, np.dtype[Any]], Array]  # of some matrix with vectors, in a given precision
+
 
 class Eigenpairs(NamedTuple):
     values: Array  # falling; all that are known, which may be more than there are vectors
@@ -35,8 +37,11 @@ def eigenpairs_cost(size: int) -> float:
     return 60_000 + size**2 * (70.0 + size / 16)
 
 
-def some_eigenpairs(matrix: Array, count: Count, dtype: np.dtype[Any]) -> Eigenpairs:
-    """`eigenpairs` in LAPACK's separate steps, so that only the wanted vectors are computed."""
+def some_eigenpairs(matrix: Array, count: Count, dtype: np.dtype[Any], few: int = 0) -> Eigenpairs:
+    """`eigenpairs` in LAPACK's separate steps, so that only the wanted vectors are computed.
+
+    If `count` is content with the `few` largest eigenvalues, the others are not computed either.
+    """
     from scipy.linalg import lapack
 
     size = len(matrix)
@@ -44,7 +49,7 @@ def some_eigenpairs(matrix: Array, count: Count, dtype: np.dtype[Any]) -> Eigenp
     packed, diagonal, beside, tau, _ = reduce(
         np.array(matrix.T, dtype, order="F"), lower=1, lwork=int(workspace(size)[0]), overwrite_a=1
     )
-    rising, vectors = _tridiagonal_pairs(diagonal, beside, count)
+    rising, vectors = _tridiagonal_pairs(diagonal, beside, count, few)
     values = np.maximum(rising[::-1], 0, dtype=float)
     if not (k := count(values)):
         return Eigenpairs(values, np.zeros((size, 0)))
@@ -53,14 +58,18 @@ def some_eigenpairs(matrix: Array, count: Count, dtype: np.dtype[Any]) -> Eigenp
     return Eigenpairs(values, vectors)
 
 
-def _tridiagonal_pairs(diagonal: Array, beside: Array, count: Count) -> tuple[Array, Array]:
-    """All eigenvalues, rising, and at least the wanted vectors: by inverse iteration, if those are few."""
+def _tridiagonal_pairs(diagonal: Array, beside: Array, count: Count, few: int) -> tuple[Array, Array]:
+    """Eigenvalues, rising, and at least the wanted vectors: by inverse iteration, if those are few."""
     from scipy.linalg import lapack
 
     size = len(diagonal)
     k = count(np.sort(np.abs(diagonal, dtype=float))[::-1])  # the diagonal falls roughly as the eigenvalues do
     if k * (k + 100) < size * (65 if diagonal.dtype == DOUBLE.dtype else 12):
-        values, failed = lapack.dsterf(diagonal, beside)
+        if few:
+            found, values, _, _, failed = lapack.dstebz(diagonal, beside, 2, 0, 0, size - few + 1, size, 0, "E")
+            values = values[:found]
+        if not few or failed or count(np.maximum(values[::-1], 0)) > found:
+            values, failed = lapack.dsterf(diagonal, beside)
         if not failed:
             wanted = values[-max(1, count(np.maximum(values[::-1], 0))) :]
             blocks, ends = np.ones(size, np.int32), np.full(size, size, np.int32)
@@ -135,11 +144,11 @@ def orthonormalized(vectors: Array) -> Array:
 def multiply(a: Array, b: Array) -> Array:
     """`a @ b` for a large `a` and a thin `b`, on our own threads, in the precision of `a`."""
     b, width = b.astype(a.dtype, copy=False), b.shape[1]
-    if a.size < THREADED_FROM:
+    if a.size < THREADED_FROM * (4 if width <= narrow.FEW_VECTORS else 1):
         return narrow.product(a, b)
-    product: Callable[[Array, Array], Array] = np.matmul
-    if calls.is_thin(b):
-        product, b = calls.multiply, calls.thin(b)
+    product: Callable[[Array, Array], Array] = narrow.product
+    if width > narrow.FEW_VECTORS and calls.is_thin(b):
+        product, b = calls.multiply, calls.in_registers(b, b.dtype)
     m, depth = a.shape
     if m >= depth:
         return np.concatenate(threads.run(lambda s: product(a[s], b)[:, :width], threads.split(m, threads.count())))

@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple
 
 from ...errors import TooLargeError
 from .. import memory
+from ..contract import DOUBLE
 from ..keep import Keep
 from ..settings import Goal, Settings
 from ..sources.array import ArraySource
@@ -41,7 +42,7 @@ def choose(source: Source, settings: Settings, may_square_columns: bool = True) 
 
 def _by_cost(source: ArraySource, settings: Settings, may_square_columns: bool) -> Plan:
     (n, d), keep, contract = source.block.shape, settings.keep, source.contract
-    may_iterate = not keep.needs_all and min(n, d) > SMALL_MATRIX
+    may_iterate = not keep.needs_all and min(n, d) > _longest_direct(source)
     sample = Sample(source, settings.standardize) if may_iterate and (source.block.is_dense or d < 100_000) else None
     guess = sample.components_for(keep.fraction) if sample and keep.fraction else None
     goal = Goal(len, guess or keep.expected, keep.needs_all, settings.has_scipy)
@@ -82,6 +83,15 @@ def _by_cost(source: ArraySource, settings: Settings, may_square_columns: bool) 
     return Plan(
         route, reason, fallback, lanczos.budget(k, block, contract, on_noise[fallback] / on_noise[route]), guess
     )
+
+
+def _longest_direct(source: ArraySource) -> int:
+    """A matrix with a side no longer than this is never iterated on.
+
+    Sparse products are cheap enough to halve that, but a small float64 matrix may as well have all of its digits.
+    """
+    is_small = source.contract == DOUBLE and source.n_rows * source.n_columns < 4 * SMALL_MATRIX**2
+    return SMALL_MATRIX if source.block.is_dense or is_small else SMALL_MATRIX // 2
 
 
 def _cheapest(costs: dict[Route, float]) -> Route:

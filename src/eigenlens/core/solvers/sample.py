@@ -23,8 +23,10 @@ class Sample:
     @cached_property
     def _products(self) -> Array:
         """Between the centred rows; zeros if they are not finite."""
-        block = self.source.block
-        starts = np.linspace(0, block.shape[0] - RUN, RUNS).astype(int)
+        block, (n, d) = self.source.block, self.source.block.shape
+        if block.is_dense and (step := d // max(4096, 8 * n)) > 1:  # so many columns show as much as all
+            block = block.columns(slice(None, None, step))
+        starts = np.linspace(0, n - RUN, RUNS).astype(int)
         with np.errstate(all="ignore"), threads.single_blas(), self.source.working():
             rows = np.concatenate([block.rows(slice(at, at + RUN)).to_numpy() for at in starts])
             rows -= rows.mean(axis=0)

@@ -31,7 +31,7 @@ def cost(size: int, goal: Goal, contract: Contract, flatness: float) -> float:
 
 
 def solve(matrix: Array, goal: Goal, contract: Contract) -> Eigenpairs:
-    """`matrix` has trace 1."""
+    """`matrix` has trace 1. The dtype of the vectors is the precision that they were found in."""
     size = len(matrix)
     if size < STEPS_FROM:
         return eigenpairs(matrix, goal.count)
@@ -40,13 +40,14 @@ def solve(matrix: Array, goal: Goal, contract: Contract) -> Eigenpairs:
         with suppress(lanczos.OverBudget):
             return _by_lanczos(matrix, goal, contract)
     in_float32, in_steps = _takes_float32(size, goal, contract, flatness), _takes_steps(size, goal)
+    few = _few(size, goal)
     # SciPy has its own BLAS, whose threads would go on spinning in the way of NumPy's.
     with threads.single_blas() if size < LARGE_MATRIX and (in_float32 or in_steps) else nullcontext():
         if in_float32:
-            pairs = some_eigenpairs(matrix, partial(_if_within_reach, goal.count), SINGLE.dtype)
+            pairs = some_eigenpairs(matrix, partial(_if_within_reach, goal.count), SINGLE.dtype, few)
             if pairs.vectors.size:
                 return pairs
-        return some_eigenpairs(matrix, goal.count, DOUBLE.dtype) if in_steps else eigenpairs(matrix, goal.count)
+        return some_eigenpairs(matrix, goal.count, DOUBLE.dtype, few) if in_steps else eigenpairs(matrix, goal.count)
 
 
 def _by_lanczos(matrix: Array, goal: Goal, contract: Contract) -> Eigenpairs:
@@ -58,14 +59,20 @@ def _by_lanczos(matrix: Array, goal: Goal, contract: Contract) -> Eigenpairs:
 
     alternative = _direct_cost(size, goal, contract, 1) / _lanczos_cost(size, goal, contract, 1)
     budget = lanczos.budget(goal.expected or size, block, contract, alternative)
-    operator = lanczos.Operator(times, size, block, _product_cost(size))
-    return lanczos.leading(operator, goal.count, contract, contract.dtype, budget)
+    operator = lanczos.Operator(times, size, block, _product_cost(size), is_formed=True)
+    values, vectors = lanczos.leading(operator, goal.count, contract, contract.dtype, budget)
+    return Eigenpairs(values, vectors.astype(contract.dtype, copy=False))
 
 
 def _if_within_reach(count: Count, values: Array) -> int:
     """The count, or 0 if float32 does not resolve so many."""
-    k = min(count(values), len(values))
-    return k if k and values[k - 1] >= SINGLE.reach * values[0] else 0
+    k = count(values)
+    return k if k and values[:k][-1] >= SINGLE.reach * values[0] else 0
+
+
+def _few(size: int, goal: Goal) -> int:
+    """How many eigenvalues to find by bisection, or 0 if finding all is as quick."""
+    return goal.expected if goal.expected and 24 * goal.expected < size and not goal.needs_all else 0
 
 
 def _takes_steps(size: int, goal: Goal) -> bool:
@@ -88,7 +95,7 @@ def _direct_cost(size: int, goal: Goal, contract: Contract, flatness: float) -> 
     if not (in_float32 or _takes_steps(size, goal)):
         return eigenpairs_cost(size)
     vectors = min(goal.expected or size, size / 4, 200)
-    return 1e6 + size**2 * (34 + size / 50 + 0.3 * vectors) * (0.7 if in_float32 else 1)
+    return 1e6 + size**2 * ((20 if _few(size, goal) else 34) + size / 50 + 0.3 * vectors) * (0.7 if in_float32 else 1)
 
 
 def _product_cost(size: int) -> float:
