@@ -23,4 +23,5 @@ if __name__ == "__main__":
     suite = options.pop("suite")
     if suite == "gpu":
         os.environ["SCIPY_ARRAY_API"] = "1"  # scikit-learn's array API path needs this set before SciPy loads
+    print(import_module("benchmarks.common").machine(), end="\n\n")
     import_module(f"benchmarks.{suite or 'peers'}").main(**options if suite else {"words": []})

@@ -1,11 +1,13 @@
 """Test data, timing, and the error measure that stands beside every time."""
 
+import os
 import time
 import warnings
 from importlib.util import find_spec
 
 import numpy as np
 import scipy.sparse as sp
+from threadpoolctl import threadpool_info
 
 SPECTRA = {
     "falling": lambda rank: np.arange(1, rank + 1) ** -0.5,
@@ -90,6 +92,12 @@ def error(X, components, variances):
         product += rows.T @ (rows @ V - mean @ V)
     relative, floor = (1e-7, 1e-13) if X.dtype == np.float64 else (2e-4, 1e-6)
     return np.max(np.linalg.norm(product / (X.shape[0] - 1) - V * L, axis=0) / (relative * L + floor * L[0]))
+
+
+def machine():
+    """Which kernels BLAS runs decides many of the ratios, and OPENBLAS_CORETYPE can hold it to older ones."""
+    found = {f"{each['internal_api']} ({each.get('architecture')})" for each in threadpool_info()}
+    return f"{os.cpu_count()} cores, NumPy {np.__version__}, {', '.join(sorted(found))}"
 
 
 def installed(module):

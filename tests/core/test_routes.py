@@ -192,7 +192,7 @@ def test_only_the_wanted_eigenvectors(kind, k, dtype, monkeypatch):
 @pytest.mark.parametrize(("ratio", "k"), [(0.425, 10), (0.6, 15), (0.8, 25), (0.85, 31)])
 @pytest.mark.parametrize("seed", range(4))
 def test_lanczos_on_formed_products_resolves_a_steep_float32_spectrum(route, ratio, k, seed, monkeypatch):
-    monkeypatch.setattr(symmetric, "_direct_cost", lambda *_: 1e12)
+    monkeypatch.setattr(symmetric, "_direct_cost", lambda *_: 1e9)
     X = cloud(620, ratio ** np.arange(60), 500, seed).astype("f4")
     model = fit_by(route, X, k)
     assert_contract(model.components, model.variances, X)
