@@ -109,13 +109,13 @@ import numpy as np
 from eigenlens.core.kernels import loader
 loader.vector_bytes = lambda: {width}
 from eigenlens.core.kernels import calls
-x = np.random.default_rng(0).normal(size=(300, 70)).astype("f4")
-for integers in (False, True):
-    scatter = calls.Scatter(70, x.dtype, integers)
-    scatter.add(x, np.zeros(70), False)
+for d, dtype, integers in [(7, "f8", False), (101, "f8", False), (70, "f4", False), (70, "f4", True)]:
+    x = np.random.default_rng(0).normal(size=(300, d)).astype(dtype)
+    scatter = calls.Scatter(d, x.dtype, integers)
+    scatter.add(x, np.zeros(d), False)
     print(np.allclose(scatter.result()[1], x.T @ x, atol=0.03))
 """
-    assert run(script, tmp_path) == ["True", "True"]
+    assert run(script, tmp_path) == ["True"] * 4
 
 
 def test_small_jobs_load_no_compiler(tmp_path):

@@ -77,7 +77,9 @@ class Scatter:
 
     def __init__(self, d: int, dtype: Any, integers: bool) -> None:
         self.d, self.dtype, self.integers = d, dtype, integers
-        self.width = (2 if integers else 3) * lanes(dtype)
+        unit = max(4, lanes(dtype))  # a tile reads four adjacent columns of one panel
+        # Wide panels keep more sums in flight, but waste more on padding and on the diagonal.
+        self.width = unit * (2 if integers else min(3, 1 + d // (4 * unit)))
         self.sums, self.fourth = padded(np.zeros((2, d)), self.width, float)
         self.products = aligned_zeros((len(self.sums),) * 2, float)
 

@@ -86,7 +86,8 @@ def column_squares(width: int, depth: int) -> Kernel:
 def scatter(width: int, depth: int) -> Kernel:
     """Add the lower triangle of B'B, and B's column sums, where B is x less its origin.
 
-    `depth` rows at a time are copied into `panels` of `width` columns. `out` and the vectors are padded to match.
+    `depth` rows at a time are copied into `panels` of `width` columns, a multiple of four. `out` and the vectors are
+    padded to match.
     """
 
     def run(
