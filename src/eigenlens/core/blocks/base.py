@@ -18,6 +18,7 @@ from ..moments import Centre, Moments
 from ..threads import spans
 from ..types import Array, Native
 from . import summing
+from .held import Held
 from .summing import Sums
 
 WIDEST_FUSED = 2**14  # columns; past this, a block of d-vectors no longer stays in the cache beside the rows
@@ -86,6 +87,10 @@ class Block(ABC):
     def for_many_passes(self) -> Self:
         """The same rows, in the form in which products with them are quickest."""
         return self
+
+    def held(self, centre: Centre, factors: Array) -> Held | None:
+        """The weighted, `prepared` rows as a copy, if that is quicker to multiply by."""
+        return None
 
     def transposed(self, weights: Array) -> Block | None:
         """The columns as rows with these weights, if `normal_product` is quick on them."""

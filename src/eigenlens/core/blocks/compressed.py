@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from copy import copy
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -74,6 +75,18 @@ class Compressed:
             return sp.csr_array((self.data[where], self.indices[where], pointers), self.shape)
         places = np.repeat(self.starts - pointers[:-1], lengths) + np.arange(pointers[-1])
         return sp.csc_array((self.data[places], self.indices[places] - self.base, pointers), self.shape).tocsr()
+
+    def scaled(self, row_factors: Array | None, column_factors: Array | None) -> Any:
+        """These rows for SciPy, in float64, with each row and column multiplied by its factor. Indices are shared."""
+        matrix = copy(self.scipy)
+        along, across = (column_factors, row_factors) if matrix.format == "csr" else (row_factors, column_factors)
+        entries = matrix.indptr[-1]
+        matrix.data, matrix.indices = matrix.data[:entries].astype(float), matrix.indices[:entries]
+        if along is not None:
+            matrix.data *= along.take(matrix.indices)
+        if across is not None:
+            matrix.data *= across.repeat(np.diff(matrix.indptr))
+        return matrix
 
     @cached_property
     def scipy(self) -> Any:

@@ -23,6 +23,7 @@ from ..threads import spans
 from ..types import Array
 from .base import Block, Work, added, block_size, ones, placed
 from .compressed import Compressed
+from .held import Held
 from .summing import Sums
 
 SUMMED_AT_ONCE = 2**16  # rows; longer float32 sums lose too much
@@ -52,7 +53,7 @@ class SparseBlock(Block):
 
     def work(self, dtype: np.dtype[Any], rough: bool) -> Work:
         n, d = self.shape
-        product = self.cells * (2.5 if self.compiled else 3.3)
+        product = self.cells * 2.5
         vectors = block_size(dtype) // 2 if self.compiled else narrow.FEW_VECTORS
         if self.compiled and d <= CACHED_COLUMNS:
             vectors = max(vectors, calls.lanes(dtype))
@@ -78,14 +79,21 @@ class SparseBlock(Block):
         return part
 
     def for_many_passes(self) -> Self:
-        """Starting a line costs as much as several entries, so a small matrix is turned to have fewer, longer ones."""
-        (n, d), by_rows = self.shape, self.values.by_rows
-        has_more_lines = n > 2 * d and not self.compiled if by_rows else d > n
-        if not has_more_lines or self.cells > COPIED_AT_ONCE:
+        """Starting a line costs as much as several entries, so wide CSC is turned to have fewer, longer ones."""
+        n, d = self.shape
+        if self.values.by_rows or d <= n or self.cells > COPIED_AT_ONCE:
             return self
-        part, rows = self.rows(slice(0, n)), self.values.to_csr()
-        part.values = Compressed.of(rows.tocsc() if by_rows else rows)
+        part = self.rows(slice(0, n))
+        part.values = Compressed.of(self.values.to_csr())
         return part
+
+    def held(self, centre: Centre, factors: Array) -> Held | None:
+        if self.compiled or np.count_nonzero(centre.origin):
+            return None
+        roots = ones(self.shape[0]) if self.weights is None else np.sqrt(self.weights)
+        return Held(
+            self.values.scaled(None if self.weights is None else roots, factors), roots, centre.offset * factors
+        )
 
     def transposed(self, weights: Array) -> Block | None:
         return SparseBlock(self.values.transposed, weights) if self.cells <= COPIED_AT_ONCE else None
@@ -157,12 +165,12 @@ class SparseBlock(Block):
     def _normal_sums(self, centre: Centre, vectors: Array, dtype: np.dtype[Any]) -> tuple[Array, Array]:
         k = vectors.shape[1]
         row_bytes = k * dtype.itemsize  # fused, the vectors and their product must share the cache
-        if self.compiled and not (self.values.by_rows and row_bytes <= min(KERNEL_BYTES // 2, 2**20 / self.shape[1])):
+        if not (self.compiled and self.values.by_rows and row_bytes <= min(KERNEL_BYTES // 2, 2**20 / self.shape[1])):
             return super()._normal_sums(centre, vectors, dtype)
         operand, shift = self.operand(vectors, dtype), self.operand(-(centre.offset @ vectors)[None], dtype)[0]
-        product, total, sums = _fused_product if self.compiled else _products_in_turn, None, np.zeros(k)
+        total, sums = None, np.zeros(k)
         for span, tile in self.tiles(centre.origin, dtype):
-            part, part_sums = product(tile, operand, shift, None if self.weights is None else self.weights[span])
+            part, part_sums = _fused_product(tile, operand, shift, None if self.weights is None else self.weights[span])
             total, sums = added(total, part[:, :k]), sums + part_sums[:k]
         assert total is not None
         return total, sums
@@ -207,10 +215,18 @@ class SparseBlock(Block):
         n, d = self.shape
         weights = np.ones(n) if self.weights is None else np.ascontiguousarray(self.weights)
         linear, quadratic = np.zeros(d), np.zeros((d, d) if products else d)
-        if self.compiled and not products and unit is None and not np.count_nonzero(origin):
-            cells = np.zeros(d if self.values.by_rows else n)
-            kernel("sparse.column_squares", self.values.by_rows)(*self.values.lines, weights, cells, linear, quadratic)
-            return Sums(linear, quadratic, 0.0)
+        if not products and unit is None and not np.count_nonzero(origin):
+            if self.compiled:
+                cells, run = (
+                    np.zeros(d if self.values.by_rows else n),
+                    kernel("sparse.column_squares", self.values.by_rows),
+                )
+                run(*self.values.lines, weights, cells, linear, quadratic)
+                return Sums(linear, quadratic, 0.0)
+            if (columns := self.values.scaled(None, None).T).has_canonical_format:  # so no entries are to be added up
+                linear = columns @ weights
+                columns.data *= columns.data
+                return Sums(linear, columns @ weights, 0.0)
         from_entries, from_tiles = self._square_work(n, d)
         for span, tile in self._copies(origin):
             if unit is not None:
@@ -260,16 +276,4 @@ def _fused_product(tile: Compressed, vectors: Array, shift: Array, weights: Arra
     weights = ones(tile.shape[0]) if weights is None else np.ascontiguousarray(weights)
     out, sums = calls.aligned_zeros(vectors.shape, vectors.dtype), np.zeros(len(shift))
     kernel("sparse.normal_product", len(shift))(*tile.lines, vectors, shift, weights, sums, out)
-    return out, sums
-
-
-def _products_in_turn(tile: Compressed, vectors: Array, shift: Array, weights: Array | None) -> tuple[Array, Array]:
-    """The same from SciPy, which is quickest with one vector at a time."""
-    out, sums = np.empty(vectors.shape, order="F"), np.empty(len(shift))
-    for column, addend in enumerate(shift):
-        scores = tile.scipy @ vectors[:, column]
-        scores += addend
-        if weights is not None:
-            scores *= weights
-        out[:, column], sums[column] = tile.transposed @ scores, scores.sum()
     return out, sums

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..blocks.base import WIDEST_FUSED
+from ..narrow import FEW_VECTORS
 from ..scaling import Problem
 from ..settings import Goal
 from ..sources.array import ArraySource
@@ -36,7 +37,7 @@ def steps(source: Source, k: int) -> Steps:
     work, size = source.work(contract.dtype), n if works_on_rows(source) else d
 
     def of(block: int) -> Steps:
-        product = work.product + 100_000 + block * (9 * d + n)
+        product = work.product + (100_000 if block > FEW_VECTORS else 30_000) + block * (9 * d + n)
         return Steps(block, product, product + lanczos.step_cost(size, k, block, contract))
 
     def cost(each: Steps) -> float:
@@ -59,8 +60,10 @@ def works_on_rows(source: Source) -> bool:
 
 
 def solve(source: Source, problem: Problem, goal: Goal, budget: float) -> Eigenpairs:
-    source = source.cached() if isinstance(source, ArraySource) else source
     centre, factors = problem.scaling.centre, problem.factors[:, None]
+    held = source.block.held(centre, problem.factors) if isinstance(source, ArraySource) else None
+    if isinstance(source, ArraySource) and not held:
+        source = source.cached()
     step = steps(source, goal.expected or GUESSED_COUNT)
 
     def leading(times: Product, size: int) -> Eigenpairs:
@@ -68,12 +71,13 @@ def solve(source: Source, problem: Problem, goal: Goal, budget: float) -> Eigenp
         return lanczos.leading(operator, goal.count, problem.contract, problem.dtype, budget)
 
     if isinstance(source, ArraySource) and works_on_rows(source):
-        return gram.to_columns(source, problem, leading(gram.product(source, problem), source.n_rows), problem.dtype)
+        pairs = leading(held.between_rows if held else gram.product(source, problem), source.n_rows)
+        return gram.to_columns(source, problem, pairs, problem.dtype)
 
     def between_columns(vectors: Array, dtype: np.dtype[Any]) -> Array:
         scaled = vectors * factors
         return np.multiply(source.reduce(lambda part: part.normal_product(centre, scaled, dtype)), factors, order="F")
 
-    values, vectors = leading(between_columns, source.n_columns)
+    values, vectors = leading(held.between_columns if held else between_columns, source.n_columns)
     vectors[~problem.scaling.active] = 0
     return Eigenpairs(values, vectors)

@@ -52,7 +52,8 @@ def budget(k: int, block: int, contract: Contract, alternative: float) -> float:
 def step_cost(size: int, k: int, block: int, contract: Contract) -> float:
     """One step, apart from its product."""
     basis = min(basis_size(k, block), 1.2 * block * usual_passes(k, block, contract))
-    return block * (size * (16 + basis * contract.dtype.itemsize / 80) + basis**2 / 2 + 15_000) + 100_000
+    calls = 100_000 if block > narrow.FEW_VECTORS else 30_000
+    return block * (size * (16 + basis * contract.dtype.itemsize / 80) + basis**2 / 2 + 15_000) + calls
 
 
 @dataclass
@@ -156,9 +157,9 @@ class _Pace:
         operator, left = self.operator, math.log(excess)
         (then, before), self.last = self.last, (self.steps, left)
         rate = 1.25 * (before - left) / (self.steps - then) if then else 1.0
-        look, step = 100_000 + eigenpairs_cost(basis), operator.cost + 200_000 + operator.size * basis
-        affordable = math.sqrt(2 * look / step * (10 + 5 * k / operator.block))
-        self.wait(max(left / 3 - 0.5, min(left / max(rate, 0.2), affordable)))
+        look, step = 100_000 + eigenpairs_cost(basis), operator.cost + operator.size * basis
+        affordable = math.sqrt(3 * look / step * (10 + 5 * k / operator.block))
+        self.wait(max(left / 3 - 0.5, min(left / max(rate, min(1.0, look / step), 0.2), affordable)))
 
 
 def _may_hide_repeats(values: Array, block: int, blur: Array, finished: bool) -> bool:
@@ -178,7 +179,7 @@ class _Basis:
         self.first = self.end = self.recent = locked.shape[1]  # A times the newest rows involves rows from `recent` on
         self.limit = basis_size(1, block)
         self.rows = np.ascontiguousarray(locked.T, dtype)
-        self.projection = np.zeros((0, 0))
+        self.projection = np.zeros((self.first, self.first))
         self.next = self._orthonormal(search.rng.random((block, self.size)).T - 0.5)
         self.coupling = np.zeros((block, block))
 
@@ -192,29 +193,32 @@ class _Basis:
         if self.end + block > self.size:
             raise OverBudget
         if self.end > len(self.rows):
-            rows = np.empty((self.first + self.limit + block, self.size), self.dtype)
-            rows[:start] = self.rows[:start]
-            self.rows = rows
+            self._make_room(start)
         self.rows[start : self.end] = self.next.T
         product = self.search.apply(self.next, self.dtype)
         if self.first:
             product -= self.locked @ (self.locked.T @ product)
-        recent = self.rows[self.recent : self.end]
-        column = multiply(recent, product)
-        product -= multiply(recent.T, column)
-        earlier, self.projection = self.projection, np.zeros((self.end - self.first,) * 2)
-        self.projection[:-block, :-block] = earlier
-        self.projection[self.recent - self.first :, -block:] = column
+        rows, recent = self.rows[: self.end], self.rows[self.recent : self.end]
+        column = self.projection[self.recent : self.end, start : self.end]
         self.recent = start
+        is_small = block <= narrow.FEW_VECTORS and rows.size < 4 * THREADED_FROM
+        if is_small and (done := _gram_schmidt(rows, recent, product, column)):
+            self.next, self.coupling = done
+            return
+        column[:] = multiply(recent, product)
+        product -= multiply(recent.T, column)
         self.next = self._orthonormal(product)
         self.coupling = self.next.T @ product
+
+    def _make_room(self, used: int) -> None:
+        room = self.first + self.limit + self.block
+        rows, projection = np.empty((room, self.size), self.dtype), np.zeros((room, room))
+        rows[:used], projection[:used, :used] = self.rows[:used], self.projection[:used, :used]
+        self.rows, self.projection = rows, projection
 
     def _orthonormal(self, vectors: Array) -> Array:
         """Orthonormal columns that span `vectors` outside the basis; random ones where `vectors` runs out."""
         rows = self.rows[: self.end]
-        is_small = self.block <= narrow.FEW_VECTORS and rows.size < 4 * THREADED_FROM
-        if is_small and (done := _gram_schmidt(rows, vectors)) is not None:
-            return done
         for attempt in range(8):
             overlap = multiply(rows, vectors)
             vectors = vectors - multiply(rows.T, overlap)
@@ -230,7 +234,7 @@ class _Basis:
 
     def ritz_pairs(self) -> tuple[Array, Array, Array]:
         """Falling estimates of eigenvalues, their vectors in terms of the basis, and their residual norms."""
-        values, rotation = np.linalg.eigh(self.projection, "U")
+        values, rotation = np.linalg.eigh(self.projection[self.first : self.end, self.first : self.end], "U")
         values, rotation = np.maximum(values[::-1], 0), rotation[:, ::-1]
         return values, rotation, np.linalg.norm(self.coupling @ rotation[-self.block :], axis=0)
 
@@ -247,18 +251,29 @@ class _Basis:
                 rows[: len(values)] = turn @ rows
 
         threads.run(rotate, threads.split(self.size, threads.count()))
-        self.end, self.recent, self.projection = self.first + len(values), self.first, np.diag(values)
+        self.end, self.recent = self.first + len(values), self.first
+        self.projection[:] = 0
+        np.fill_diagonal(self.projection[self.first : self.end, self.first : self.end], values)
 
 
-def _gram_schmidt(rows: Array, vectors: Array) -> Array | None:
-    """`_Basis._orthonormal` in far fewer calls, for a few vectors. None if one round is not enough."""
-    out = vectors.T.copy()
-    for index, vector in enumerate(out):
-        before = vector.dot(vector)
-        vector -= rows.dot(vector.astype(rows.dtype, copy=False)).dot(rows)
-        for earlier in out[:index]:
-            vector -= earlier.dot(vector) * earlier
-        if not (left := vector.dot(vector)) > LEAST_LEFT * before > 1e-280:
+def _gram_schmidt(rows: Array, recent: Array, product: Array, column: Array) -> tuple[Array, Array] | None:
+    """The rest of `_Basis.grow` in far fewer calls, for a few vectors. None if one round is not enough.
+
+    Fills `column`, and returns the next vectors and their coupling.
+    """
+    out = product.T.astype(rows.dtype, "C")
+    coupling = np.zeros((len(out), len(out)))
+    for index in range(len(out)):
+        vector = out[index]
+        column[:, index] = overlap = recent.dot(vector)
+        vector -= overlap.dot(recent)
+        before = float(vector.dot(vector))
+        vector -= rows.dot(vector).dot(rows)
+        for earlier in range(index):
+            coupling[earlier, index] = overlap = out[earlier].dot(vector)
+            vector -= overlap * out[earlier]
+        if not (left := float(vector.dot(vector))) > LEAST_LEFT * before > 1e-30:
             return None
-        vector *= left**-0.5
-    return out.T
+        coupling[index, index] = length = math.sqrt(left)
+        vector /= length
+    return out.T, coupling
