@@ -59,8 +59,9 @@ def planner_loss(data, k):
             return fit(as_rows(data).source, settings, route_plan)
 
     plans = {route: plan.Plan(route, "", guess=chosen.guess) for route in routes if route != chosen.route}
-    times, worked = race({name: partial(works, each) for name, each in {"planned": chosen, **plans}.items()}, rounds=2)
-    return times["planned"] / min(time for route, time in times.items() if worked[route])
+    runs = {name: partial(works, each) for name, each in {"planned": chosen, **plans}.items()}
+    times, _ = race({name: run for name, run in runs.items() if run()}, rounds=2)  # the trial compiles what is needed
+    return times["planned"] / min(times.values())
 
 
 def speed_up(ours, theirs):

@@ -19,8 +19,10 @@ from .summing import FAR_SHIFT, Sums
 INTEGERS_FROM = 96  # columns; below this, rounding to integers takes longer than it saves
 BLAS_FROM = 1200  # columns; above this, BLAS forms cross products as fast as the float kernel
 TINY = 2**12  # cells; for fewer, walking through tiles takes longer than the arithmetic
-AFFINE_CELLS = 2**15
+AFFINE_CELLS = 2**15  # of the kernel's operand, which must stay in the cache
+COPIED_COLUMNS = 256  # of a column-major table; more are quicker read where they lie, unless they must be shifted
 SUMMED_AT_ONCE = 2**16  # rows
+HUGE_INTEGER = 2.0**50
 
 
 class DenseBlock(Block):
@@ -67,7 +69,7 @@ class DenseBlock(Block):
         return np.empty((rows, self.shape[1]), dtype, "F" if abs(down) < abs(across) else "C")
 
     def _shift_into(self, out: Array, values: Any, origin: Array) -> Array:
-        if values.dtype.kind in "iu" and values.dtype.itemsize == 8 and np.abs(origin).max() > 2.0**50:
+        if values.dtype.kind in "iu" and values.dtype.itemsize == 8 and np.abs(origin).max() > HUGE_INTEGER:
             # float64 holds neither such integers nor, otherwise, their differences. It holds both of these parts.
             low_bits = values & 2047
             np.subtract(values - low_bits, origin, out=out)
@@ -122,14 +124,32 @@ class DenseBlock(Block):
     ) -> Array:
         (n, d), k = self.shape, matrix.shape[1]
         out = np.empty((n, k), dtype) if out is None else out
-        # The kernel needs its operand in the cache, and to read the rows in few enough streams.
-        is_quicker = self.compiled and k > 1 and d * k <= AFFINE_CELLS and n > d
-        if not (is_quicker and (d <= 32 or self._has_contiguous_rows())):
-            return super().affine(origin, matrix, shift, dtype, out)
-        for span, part, left in self._readable(origin, dtype, n):
-            if not calls.affine(part, left, matrix, shift, out[span]):
-                self.require_finite()
+        if self.compiled and k > 1 and d * k <= AFFINE_CELLS and n > d and self._suits_affine_kernel(origin):
+            for span, part, left in self._readable(origin, dtype, n):
+                if not calls.affine(part, left, matrix, shift, out[span]):
+                    self.require_finite()
+        elif n * k > 2 * d * (n + k) + 8 * TINY:
+            self._expand(origin, np.vstack([matrix, shift], dtype=dtype), out)
+        else:
+            super().affine(origin, matrix, shift, dtype, out)
         return out
+
+    def _suits_affine_kernel(self, origin: Array) -> bool:
+        if self.shape[1] <= COPIED_COLUMNS or self._has_contiguous_rows():
+            return True
+        return calls.can_read(self.values) and self.values.strides[0] == self.values.itemsize and bool(origin.any())
+
+    def _expand(self, origin: Array, operand: Array, out: Array) -> None:
+        """For a result far larger than its factors: a column of ones adds the shift, and saves a pass over it."""
+        n, d = self.shape
+        buffer = np.ones((min(n, 4096), d + 1), out.dtype)
+        with np.errstate(invalid="ignore", over="ignore"):
+            for span in spans(n, len(buffer)):
+                rows = buffer[: span.stop - span.start]
+                self._shift_into(rows[:, :d], self.values[span, :], origin)
+                if not self.is_finite(rows):
+                    self.require_finite()
+                np.matmul(rows, operand, out=out[span])
 
     def _readable(self, origin: Array, dtype: np.dtype[Any], most: int) -> Iterator[tuple[slice, Array, Array]]:
         """Up to `most` rows at a time in a form that kernels read, and what is still to be subtracted from them."""
@@ -237,6 +257,9 @@ class ColumnBlock(DenseBlock):
         return self.tiles(origin, dtype) if dtype == DOUBLE.dtype else super()._tiles_to_square(origin, dtype, products)
 
     def _shift_into(self, out: Array, values: Any, origin: Array) -> Array:
+        if np.can_cast(values.dtype, out.dtype) and np.abs(origin).max() <= HUGE_INTEGER:  # then one call will do
+            np.concatenate([array[None] for array in values.arrays], out=out.T)
+            return super()._shift_into(out, out, origin) if origin.any() else out
         for column, array in enumerate(values.arrays):
             super()._shift_into(out[:, column, None], array[:, None], origin[column : column + 1])
         return out

@@ -13,6 +13,7 @@ from .loader import kernel, processor_features, vector_bytes
 READABLE = frozenset(map(np.dtype, ["float64", "float32", "uint8", "int8"]))
 INTEGER_DEPTH = 256  # rows that share a scale
 GROUP = 16  # rows that `normal_product` holds in the cache
+COLUMN_RUN = 112  # rows that `affine` copies from a column at once: an odd number of float32 cache lines
 SUMMED_AT_ONCE = 4096  # rows; longer float32 sums lose too much
 # A column of this norm, plus one unit of rounding per row, fits int16 and keeps every product within int32.
 INTEGER_NORM = 32_700.0
@@ -130,8 +131,9 @@ def affine(x: Array, origin: Array, b: Array, shift: Array, out: Array) -> bool:
     panels = aligned_zeros((-(-k // width), d, width), dtype)
     panels[:] = padded(b, width, dtype).reshape(d, -1, width).transpose(1, 0, 2)
     copies, (spare, check) = bool(x.dtype != dtype or origin.any()), aligned_zeros((2, width), dtype)
-    operands = (origin.astype(dtype), aligned_zeros(4 * d, dtype), panels, padded(shift, width, dtype))
-    kernel("dense.affine", width, copies)(*_layout(x), *operands, k, spare, check, out)
+    group = COLUMN_RUN if x.strides[0] == x.itemsize and d > 1 else 0
+    operands = (origin.astype(dtype), aligned_zeros(max(4, group) * d, dtype), panels, padded(shift, width, dtype))
+    kernel("dense.affine", width, copies or bool(group), group)(*_layout(x), *operands, k, spare, check, out)
     return not check.any()
 
 

@@ -52,6 +52,19 @@ def _shift(
 
 
 @inline
+def _shift_columns(
+    x: Pointer, top: int, across: int, rows: int, d: int, origin: Pointer, out: Pointer, pitch: int
+) -> None:
+    """Copy a run of `rows` from each contiguous column, less its origin, and fetch the next run."""
+    for column in range(d):
+        at, shift = top + column * across, origin[column]
+        for ahead in range(0, pitch, 8):
+            prefetch(x, at + pitch + ahead)
+        for row in range(rows):
+            out[column * pitch + row] = x[at + row] - shift
+
+
+@inline
 def _add_sums(panel: Pointer, start: int, rows: int, width: int, sums: Pointer, first: int, zero: Any) -> Any:
     """Add a panel's column sums to `sums[first:]`, and return its sums of squares."""
     total = squares = zero
@@ -212,10 +225,11 @@ def multiply(width: int) -> Kernel:
     return run
 
 
-def affine(width: int, copies: int) -> Kernel:
+def affine(width: int, copies: int, group: int) -> Kernel:
     """`out = B @ b + shift` with k columns, where B is x less its origin; x itself unless the kernel `copies`.
 
-    `b` is in panels of `width` columns. Every result is also added into `check`, which so shows whether all are finite.
+    With a `group`, x has contiguous columns, and so many rows of them are copied at a time. `b` is in panels of `width`
+    columns. Every result is also added into `check`, which so shows whether all are finite.
     """
 
     def run(
@@ -227,13 +241,18 @@ def affine(width: int, copies: int) -> Kernel:
             rows = min(4, n - top)
             for ahead in range(0, 4 * d if across == 1 else 0, 8):
                 prefetch(x, (top + 8) * down + ahead)
-            if copies or rows < 4:
+            if group:
+                if top % group == 0:
+                    _shift_columns(x, top, across, min(group, n - top), d, origin, copy, group)
+            elif copies or rows < 4:
                 for row in range(rows):
                     for column in range(d):
                         copy[row * d + column] = x[(top + row) * down + column * across] - origin[column]
             for panel in range((k + width - 1) // width):
                 j = (k - 1) // width * width - panel * width  # last first: its spare lanes spill into the next row
-                if copies or rows < 4:
+                if group:
+                    tile = _tile(copy, top % group, 1, group, b, j * d, width, d, zero)
+                elif copies or rows < 4:
                     tile = _tile(copy, 0, d, 1, b, j * d, width, d, zero)
                 else:
                     tile = _tile(x, top * down, down, across, b, j * d, width, d, zero)

@@ -136,4 +136,4 @@ def to_columns(source: ArraySource, problem: Problem, pairs: Eigenpairs, dtype: 
     # Dividing by a small singular value magnifies what a vector holds of the larger components.
     least = 1e-4 if contract == DOUBLE else 1e-8
     is_exact = dtype == pairs.vectors.dtype == DOUBLE.dtype and np.all(values[:k] > least * values[:1])
-    return Eigenpairs(values, vectors if is_exact or not k else orthonormalized(vectors))
+    return Eigenpairs(values, vectors if is_exact or not k else orthonormalized(vectors, contract.rounding / 10))

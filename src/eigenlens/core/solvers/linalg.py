@@ -131,13 +131,16 @@ def refined_root(products: Array, products_in: Callable[[Array], Array]) -> Arra
     return square_root(products_in(basis * inverse[:, None])) @ basis.T * norms
 
 
-def orthonormalized(vectors: Array) -> Array:
-    """Gram-Schmidt, in order, of columns that are far from dependent."""
+def orthonormalized(vectors: Array, within: float = 1e-15) -> Array:
+    """Gram-Schmidt, in order, of columns that are far from dependent. Their products may be off by `within`."""
     vectors = vectors.astype(float, copy=False)
     products = vectors.T @ vectors
     scaled, norms = _unit_diagonal(products)
     if np.abs(scaled).sum(axis=0).max(initial=0) > 1.9 or not norms.all():
         return np.linalg.qr(vectors)[0]
+    overlaps = np.triu(scaled, 1)
+    if 4 * np.vdot(overlaps, overlaps) <= within:  # only their squares are left, and no inverse is needed
+        return vectors @ ((np.eye(len(norms)) - overlaps) / norms[:, None])
     return vectors @ (np.linalg.inv(np.linalg.cholesky(scaled)) / norms).T
 
 
