@@ -53,7 +53,7 @@ def test_dense_products(n, d, k, shift):
 
 @pytest.mark.parametrize("shift", [0, 5])
 @pytest.mark.parametrize("layout", LAYOUTS)
-@pytest.mark.parametrize(("n", "d", "k"), [(1, 1, 1), (9, 3, 2), (50, 7, 13), (23, 5, 40)])
+@pytest.mark.parametrize(("n", "d", "k"), [(1, 1, 1), (9, 3, 2), (50, 7, 13), (23, 5, 40), (251, 37, 9)])
 def test_affine(n, d, k, layout, shift):
     x, b, addend = LAYOUTS[layout](RNG.normal(size=(n, d))), RNG.normal(size=(d, k)), RNG.normal(size=k)
     out = np.full((n + 30, k), 7.0)

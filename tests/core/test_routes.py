@@ -105,6 +105,38 @@ def test_all_components(shape, rank, dtype, any_size):
     assert_fits(PCA().fit(X), X)
 
 
+@pytest.mark.parametrize("route", ["covariance", "gram"])
+@pytest.mark.parametrize("shape", [(130, 120), (120, 120), (120, 130)])
+@pytest.mark.parametrize("last", [1e-3, 1e-9, 1e-17])
+@pytest.mark.parametrize("rank", [50, 120])
+def test_the_small_components_of_square_data_are_mended(rank, last, shape, route):
+    X, weights = cloud(shape[0], np.geomspace(1, last, rank), shape[1]), 1 + np.arange(shape[0]) % 2
+    X[:, 3] = 5
+    model = fit_by(route, X, None, weights)
+    assert "qr" in model.solver
+    assert_contract(model.components, model.variances, np.repeat(X, weights, axis=0))
+
+
+@pytest.mark.parametrize("standardize", [False, True])
+def test_partial_fit_continues_from_mended_components(standardize):
+    X = cloud(150, np.geomspace(1, 1e-11, 100)) * np.linspace(1, 30, 100) + 1
+    pca = PCA(standardize=standardize).fit(X[:120])
+    assert pca.solver_ == "qr"
+    assert_fits(pca.partial_fit(X[120:]), X)
+
+
+@pytest.mark.parametrize("shape", [(200, 200), (200, 220), (220, 200)])
+def test_float32_eigenpairs_of_square_noise_are_mended(shape):
+    X = np.random.default_rng(0).standard_normal(shape, "f4")
+    assert_fits(PCA().fit(X), X)
+
+
+def test_components_past_the_rank_of_full_sparse_data():
+    X = (np.random.default_rng(0).random((300, 340)) < 0.3) * 0.7
+    X = sp.csr_array(X + 5 * X.std())
+    assert_fits(PCA().fit(X), X)
+
+
 @pytest.mark.parametrize("kind", ["discrete", "heavy tails", "rare", "twins", "offset"])
 def test_rounding_to_integers_keeps_the_contract(kind):
     base = cloud(33_000, np.arange(1, 129) ** -0.5)

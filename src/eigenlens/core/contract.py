@@ -22,23 +22,24 @@ class Contract(NamedTuple):
     reach: float  # an eigensolver in this precision resolves eigenvalues down to this share of the largest
     rounding: float  # results this close, relative to their size, count as tied
 
-    def tolerates(self, diagonal: Array, variances: Array, vectors: Array, error: float, noise: float = 0) -> bool:
-        """Whether the leading eigenpairs of a matrix of trace 1 keep the contract, given the errors in its entries.
+    def resolved(self, diagonal: Array, variances: Array, vectors: Array, error: float, noise: float = 0) -> int:
+        """How many leading eigenpairs of a matrix of trace 1 keep the contract, given the errors in its entries.
 
         Both errors are relative to the diagonal, so they scale with the columns that a component leans on. `error` may
         add up, and moves eigenvalues. `noise` is independent between entries, and mostly shows in the residual.
         """
         if not len(variances):
-            return True
+            return 0
         largest, smallest = float(variances[0]), float(variances[-1])
         if smallest > DOUBLE.reach * largest and not noise and smallest * self.relative > largest * error:
-            return True
-        loads = diagonal @ vectors**2
+            return len(variances)
+        loads = diagonal @ vectors[:, : len(variances)] ** 2
         deviations = np.sqrt(variances)
         slack = self.relative * deviations + self.floor * deviations[0]
         errors = error * loads + EIGENSOLVER_ERROR * np.linalg.norm(variances)
         residuals = noise * np.sqrt(loads) / (self.residual * variances + self.floor * largest)
-        return bool(np.all(errors <= slack * (2 * deviations + slack)) and residuals.max() <= 1)
+        is_sound = (errors <= slack * (2 * deviations + slack)) & (residuals <= 1)
+        return len(variances) if is_sound.all() else int(is_sound.argmin())
 
 
 DOUBLE = Contract(np.dtype("float64"), relative=1e-9, floor=1e-13, residual=1e-7, reach=1e-5, rounding=1e-10)

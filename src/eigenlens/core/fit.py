@@ -10,7 +10,7 @@ import numpy as np
 
 from ..errors import ConvergenceError, EigenlensError
 from . import threads
-from .contract import DOUBLE
+from .contract import DOUBLE, PRODUCT_ERROR, SINGLE
 from .model import Model
 from .moments import Moments
 from .scaling import Problem
@@ -23,6 +23,7 @@ from .sources.base import Source
 from .types import Array
 
 SMALL_JOB = 40_000  # cells; BLAS does not use threads for these, and float32 would save nothing
+READ_AGAIN = "; the rows were read again to resolve the smallest components"
 
 
 class Fit(NamedTuple):
@@ -39,6 +40,7 @@ def fit(source: Source, settings: Settings, chosen: plan.Plan | None = None, nor
             settings = replace(settings, keep=settings.keep._replace(expected=chosen.guess))
         dtype = DOUBLE.dtype if small else source.contract.dtype
         if chosen.route == "covariance":
+            dtype = DOUBLE.dtype if plan.outruns_float32(source, settings.keep) else dtype
             return _by_covariance(
                 source, settings, chosen.reason, dtype, not small and plan.may_round(source, settings.keep)
             )
@@ -100,13 +102,13 @@ def summarize_exactly(source: Source) -> Moments:
 def fit_summary(moments: Moments, settings: Settings) -> Model:
     """Fit from a summary with cross products, when the rows are gone."""
     with threads.exclusive():
-        model = _from_products(moments, settings, "only a summary of the rows was given")
-    if model is None:
+        fitted = _from_products(moments, settings, "only a summary of the rows was given")
+    if fitted is None:
         raise EigenlensError(
             "The smallest components asked for are below what the summary kept by `fit` resolves. "
             "Use partial_fit for every batch, the first included, or ask for fewer components."
         )
-    return model
+    return fitted.model
 
 
 def _summarize(source: Source, products: bool, dtype: np.dtype[Any], rough: bool = False) -> Moments:
@@ -116,27 +118,28 @@ def _summarize(source: Source, products: bool, dtype: np.dtype[Any], rough: bool
 def _by_covariance(source: Source, settings: Settings, reason: str, dtype: np.dtype[Any], rough: bool) -> Fit:
     """Each step up in precision is taken only if the last left a kept component unresolved."""
     moments = _summarize(source, True, dtype, rough)
-    model = _from_products(moments, settings, reason)
-    if model is None and moments.noise:
+    fitted = _from_products(moments, settings, reason, source)
+    if fitted is None and moments.noise:
         return _by_covariance(source, settings, reason, dtype, rough=False)
-    if model is None and dtype != DOUBLE.dtype:
+    if fitted is None and dtype != DOUBLE.dtype:
         return _by_covariance(
             source, settings, f"{reason}; in float64, for the smallest components", DOUBLE.dtype, False
         )
-    if model is None:
-        moments = covariance.unsquared(source, moments)
-        model = _from_products(moments, settings, f"{reason}; a second pass resolved the smallest components")
-    assert model is not None
-    return Fit(model, moments)
+    fitted = fitted or _from_products(covariance.unsquared(source, moments), settings, reason + READ_AGAIN)
+    assert fitted is not None
+    return fitted
 
 
-def _from_products(moments: Moments, settings: Settings, reason: str) -> Model | None:
+def _from_products(moments: Moments, settings: Settings, reason: str, source: Source | None = None) -> Fit | None:
     problem = settings.problem(moments)
     goal = settings.goal(problem)
-    if moments.scatter is not None and (pairs := covariance.solve(problem, goal)):
-        return _model(problem, pairs, settings, "covariance", reason)
-    if covariance.is_exact(moments):
-        return _model(problem, covariance.solve_unsquared(problem, goal.count), settings, "qr", reason)
+    if moments.scatter is not None and (found := covariance.solve(problem, goal, source)):
+        if found.factor is None:
+            return Fit(_model(problem, found.pairs, settings, "covariance", reason), moments)
+        return Fit(_model(problem, found.pairs, settings, "qr", reason + READ_AGAIN), moments.held_as(found.factor))
+    # With the rows at hand, float32 products that fell short are formed again; their square root would cost more.
+    if (source is None or moments.error < PRODUCT_ERROR[SINGLE.dtype]) and covariance.is_exact(moments):
+        return Fit(_model(problem, covariance.solve_unsquared(problem, goal.count), settings, "qr", reason), moments)
     return None
 
 

@@ -96,6 +96,10 @@ class Moments:
         """With all cross products in `scatter`, taken as exact. Quick to merge, and enough for rough results."""
         return replace(self, scatter=self.products(), factor=None, error=0.0, noise=0.0) if self.weight else self
 
+    def held_as(self, factor: Array) -> Moments:
+        """With all cross products in this exact factor."""
+        return replace(self, scatter=None, factor=factor, error=0.0, noise=0.0)
+
     def repeated(self, times: int) -> Moments:
         """The `squared` summary of these rows, each taken so many times."""
         scatter = None if self.scatter is None else self.scatter * times

@@ -3,38 +3,74 @@
 from __future__ import annotations
 
 from contextlib import nullcontext
-from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
 from .. import threads
-from ..contract import PRODUCT_ERROR, SINGLE
+from ..contract import DOUBLE, PRODUCT_ERROR, SINGLE
 from ..moments import Moments
 from ..scaling import Problem
 from ..settings import Count, Goal
 from ..sources.base import Source
 from ..types import Array
-from . import symmetric
+from . import symmetric, tail
 from .linalg import LARGE_MATRIX, Eigenpairs, is_well_conditioned, refined_root, singular_pairs, square_root
 
 
-def solve(problem: Problem, goal: Goal) -> Eigenpairs | None:
-    """None if rounding in the cross products hides a kept component."""
-    moments = problem.moments
+class Solution(NamedTuple):
+    pairs: Eigenpairs
+    factor: Array | None = None  # of the cross products, if the rows were read again
+
+
+def solve(problem: Problem, goal: Goal, source: Source | None) -> Solution | None:
+    """None if rounding in the cross products hides a kept component, and it is not worth mending from the `source`."""
+    moments, contract = problem.moments, problem.contract
     # Woken for this, NumPy's threads would spin in the way of those that SciPy uses for a large eigenproblem.
     with threads.single_blas() if len(problem.factors) >= LARGE_MATRIX else nullcontext():
         matrix = problem.matrix()
         # A factorisation foretells most failures, at a small part of the eigensolver's cost.
         may_fail = moments.error >= PRODUCT_ERROR[SINGLE.dtype] and (goal.expected or 0) >= len(matrix) >= 64
-        if may_fail and not is_well_conditioned(matrix, moments.error, 4 * problem.contract.relative):
+        if may_fail and not is_well_conditioned(matrix, moments.error, 4 * contract.relative):
             return None
-    values, vectors = symmetric.solve(matrix, goal, problem.contract)
+    values, vectors = pairs = symmetric.solve(matrix, goal, contract)
     k = goal.count(values)
-    if k > len(values) or not problem.contract.tolerates(
-        matrix.diagonal(), values[:k], vectors, moments.error, moments.noise
-    ):
-        return None
-    return Eigenpairs(values, _with_inactive(vectors, problem.scaling.active))
+    is_sound = k == contract.resolved(matrix.diagonal(), values[:k], vectors, moments.error, moments.noise)
+    if is_sound and not (source and _spoils_spare_components(problem, goal, k)):
+        return Solution(Eigenpairs(values, _with_inactive(vectors[:, :k], problem.scaling.active)))
+    return _mended(source, problem, matrix, pairs) if source and _is_worth_mending(problem) else None
+
+
+def _spoils_spare_components(problem: Problem, goal: Goal, k: int) -> bool:
+    """One past the rank has the whole matrix's error for its residual, which is too much if the origin was far off."""
+    are_kept = k == problem.shape.rank < min(goal.expected or 0, problem.shape.columns)
+    return are_kept and problem.contract == DOUBLE and problem.moments.error > 3 * PRODUCT_ERROR[DOUBLE.dtype]
+
+
+def _is_worth_mending(problem: Problem) -> bool:
+    """Nearly square data always has a few tiny components, and `unsquared` would spend three eigenproblems on them.
+
+    Unlike its factor, that of the eigenpairs is exact only beside the largest column, and only about their centre.
+    """
+    spreads = problem.shape.spreads[problem.scaling.active]
+    is_alike = problem.scaling.center and spreads.min() > 1e-3 * spreads.max()
+    return problem.contract == DOUBLE and problem.moments.count < 2 * len(spreads) and is_alike
+
+
+def _mended(source: Source, problem: Problem, matrix: Array, pairs: Eigenpairs) -> Solution:
+    centre, active, factors = problem.scaling.centre, problem.scaling.active, problem.factors[:, None]
+
+    def times(basis: Array) -> Array:
+        vectors = _with_inactive(basis, active) * factors
+        return (source.reduce(lambda block: block.normal_product(centre, vectors, DOUBLE.dtype)) * factors)[active]
+
+    def products_in(basis: Array) -> Array:
+        vectors = _with_inactive(basis, active) * factors
+        return source.reduce(lambda block: block.score_products(centre, vectors))
+
+    values, vectors = tail.unsquared(matrix, problem.moments.error, pairs, times, products_in)
+    factor = vectors * np.sqrt(values) / (problem.factors * problem.moments.units)[active, None]
+    return Solution(Eigenpairs(values, _with_inactive(vectors, active)), _with_inactive(factor, active).T)
 
 
 def is_exact(moments: Moments) -> bool:
@@ -52,7 +88,7 @@ def unsquared(source: Source, moments: Moments) -> Moments:
         vectors = basis / units
         return source.reduce(lambda block: block.score_products(centre, vectors))
 
-    return replace(moments, scatter=None, factor=refined_root(moments.products(), products_in), error=0.0, noise=0.0)
+    return moments.held_as(refined_root(moments.products(), products_in))
 
 
 def solve_unsquared(problem: Problem, count: Count) -> Eigenpairs:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Iterator
-from functools import reduce
+from functools import partial, reduce
 from typing import Any, TypeVar
 
 import numpy as np
@@ -17,8 +17,8 @@ from ..scaling import Problem
 from ..settings import Goal
 from ..sources.array import ArraySource
 from ..types import Array
-from . import symmetric
-from .linalg import Eigenpairs, Product, orthonormalized, refined_root, singular_pairs
+from . import symmetric, tail
+from .linalg import Eigenpairs, Product, orthonormalized
 
 Result = TypeVar("Result")
 Tile = tuple[slice, Block, Centre, Array]  # some columns: where they are, their block, centre and factors
@@ -26,20 +26,19 @@ Tile = tuple[slice, Block, Centre, Array]  # some columns: where they are, their
 
 def solve(source: ArraySource, problem: Problem, goal: Goal) -> tuple[Eigenpairs, bool]:
     """The eigenpairs, and whether they took the route that does not square."""
-    block = source.block
+    block, contract = source.block, problem.contract
     # Vectors from float32 must be made orthonormal afterwards. For many, that costs more than float32 saves.
-    first = DOUBLE.dtype if goal.wants_most(source.n_rows) else problem.dtype
+    first, precision = (DOUBLE.dtype, DOUBLE) if goal.wants_most(source.n_rows) else (problem.dtype, contract)
     for dtype in dict.fromkeys([first, DOUBLE.dtype]):
         matrix = _row_products(source, problem, dtype)
-        values, vectors = symmetric.solve(matrix, goal, problem.contract)
-        k, error = (
-            goal.count(values),
-            PRODUCT_ERROR[dtype] * (1 if block.is_dense else 8),
-        )  # sparse rows are centred last
-        if k <= len(values) and problem.contract.tolerates(matrix.diagonal(), values[:k], vectors, error):
-            return to_columns(source, problem, Eigenpairs(values, vectors), dtype), False
-    root = refined_root(matrix, lambda basis: _turned_row_products(source, problem, basis))
-    return to_columns(source, problem, singular_pairs(root, goal.count), DOUBLE.dtype), True
+        values, vectors = pairs = symmetric.solve(matrix, goal, precision)
+        k = goal.count(values)
+        error = PRODUCT_ERROR[dtype] * (1 if block.is_dense else 8)  # sparse rows are centred last
+        if k == contract.resolved(matrix.diagonal(), values[:k], vectors, error):
+            return to_columns(source, problem, Eigenpairs(values, vectors[:, :k]), dtype), False
+    times, products_in = product(source, problem), partial(_turned_row_products, source, problem)
+    values, vectors = tail.unsquared(matrix, error, pairs, lambda basis: times(basis, DOUBLE.dtype), products_in)
+    return to_columns(source, problem, Eigenpairs(values, vectors[:, : goal.count(values)]), DOUBLE.dtype), True
 
 
 def root_weights(source: ArraySource) -> Array:
@@ -136,4 +135,4 @@ def to_columns(source: ArraySource, problem: Problem, pairs: Eigenpairs, dtype: 
     # Dividing by a small singular value magnifies what a vector holds of the larger components.
     least = 1e-4 if contract == DOUBLE else 1e-8
     is_exact = dtype == pairs.vectors.dtype == DOUBLE.dtype and np.all(values[:k] > least * values[:1])
-    return Eigenpairs(values, vectors if is_exact or not k else orthonormalized(vectors, contract.rounding / 10))
+    return Eigenpairs(values, vectors if is_exact or not k else orthonormalized(vectors, contract.floor / 10))

@@ -106,6 +106,14 @@ def may_round(source: Source, keep: Keep) -> bool:
     return source.n_rows >= d * (16 if k is not None and k <= d / 4 else 300 if not keep.needs_all else 2000)
 
 
+def outruns_float32(source: Source, keep: Keep) -> bool:
+    """Whether every component of nearly square data is wanted. The last are then tiny, even in pure noise."""
+    if not isinstance(source, ArraySource):
+        return False
+    n, d = source.block.shape
+    return n < 1.5 * d and (keep.expected or 0) >= min(n, d) - 1
+
+
 def _square_fits(size: int, workers: int) -> bool:
     return memory.fits(8 * size * size * (4 + workers))
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from contextlib import nullcontext, suppress
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,7 +13,7 @@ from ..blocks.base import block_size
 from ..contract import DOUBLE, SINGLE, Contract
 from ..settings import Count, Goal
 from ..types import Array
-from . import lanczos
+from . import lanczos, tail
 from .linalg import LARGE_MATRIX, SMALL_MATRIX, Eigenpairs, eigenpairs, eigenpairs_cost, multiply, some_eigenpairs
 
 STEPS_FROM = 96  # for a smaller matrix, the extra calls into LAPACK cost more than they save
@@ -31,10 +30,10 @@ def cost(size: int, goal: Goal, contract: Contract, flatness: float) -> float:
 
 
 def solve(matrix: Array, goal: Goal, contract: Contract) -> Eigenpairs:
-    """`matrix` has trace 1. The dtype of the vectors is the precision that they were found in."""
+    """`matrix` has trace 1. The vectors have the dtype that they were found in; any that cost nothing are included."""
     size = len(matrix)
     if size < STEPS_FROM:
-        return eigenpairs(matrix, goal.count)
+        return eigenpairs(matrix, len)
     flatness = flatness_of(1 / np.einsum("ij,ij", matrix, matrix), size)
     if _lanczos_cost(size, goal, contract, flatness) < _direct_cost(size, goal, contract, flatness):
         with suppress(lanczos.OverBudget):
@@ -43,11 +42,9 @@ def solve(matrix: Array, goal: Goal, contract: Contract) -> Eigenpairs:
     few = _few(size, goal)
     # SciPy has its own BLAS, whose threads would go on spinning in the way of NumPy's.
     with threads.single_blas() if size < LARGE_MATRIX and (in_float32 or in_steps) else nullcontext():
-        if in_float32:
-            pairs = some_eigenpairs(matrix, partial(_if_within_reach, goal.count), SINGLE.dtype, few)
-            if pairs.vectors.size:
-                return pairs
-        return some_eigenpairs(matrix, goal.count, DOUBLE.dtype, few) if in_steps else eigenpairs(matrix, goal.count)
+        if in_float32 and (pairs := _in_float32(matrix, goal.count, few)).vectors.size:
+            return pairs
+        return some_eigenpairs(matrix, goal.count, DOUBLE.dtype, few) if in_steps else eigenpairs(matrix, len)
 
 
 def _by_lanczos(matrix: Array, goal: Goal, contract: Contract) -> Eigenpairs:
@@ -64,10 +61,22 @@ def _by_lanczos(matrix: Array, goal: Goal, contract: Contract) -> Eigenpairs:
     return Eigenpairs(values, vectors.astype(contract.dtype, copy=False))
 
 
-def _if_within_reach(count: Count, values: Array) -> int:
-    """The count, or 0 if float32 does not resolve so many."""
-    k = count(values)
-    return k if k and values[:k][-1] >= SINGLE.reach * values[0] else 0
+def _in_float32(matrix: Array, count: Count, few: int) -> Eigenpairs:
+    """Pairs that float32 does not resolve are mended in float64. If they are too many, there are no vectors."""
+
+    def sound(values: Array) -> int:
+        return int(np.count_nonzero(values >= SINGLE.reach * values[0]))
+
+    def needed(values: Array) -> int:
+        if min(k := count(values), len(values)) <= sound(values):
+            return k
+        return len(matrix) if 4 * sound(values) > 3 * len(matrix) else 0
+
+    pairs = some_eigenpairs(matrix, needed, SINGLE.dtype, few)
+    if pairs.vectors.shape[1] <= sound(pairs.values):
+        return pairs
+    values, vectors = tail.mended(pairs, sound(pairs.values), matrix.dot, lambda basis: basis.T @ (matrix @ basis))
+    return Eigenpairs(values, vectors.astype(SINGLE.dtype))
 
 
 def _few(size: int, goal: Goal) -> int:
@@ -77,7 +86,7 @@ def _few(size: int, goal: Goal) -> int:
 
 def _takes_steps(size: int, goal: Goal) -> bool:
     if size >= LARGE_MATRIX:
-        return (goal.expected or 0) < size
+        return (goal.expected or 0) < 0.8 * size
     return size >= STEPS_FROM and goal.has_scipy and not goal.wants_most(size)
 
 
