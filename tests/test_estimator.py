@@ -117,6 +117,20 @@ def test_columns_are_matched_by_name(kind):
         pca.transform(frame("pandas").iloc[:, :4])
 
 
+@pytest.mark.parametrize("form", [np.asarray, np.asfortranarray, lambda data: pl.DataFrame(data, orient="row")])
+@pytest.mark.parametrize("offset", [0, 1e3])
+@pytest.mark.parametrize(("d", "k", "dtype"), [(45, 17, "f4"), (300, 1, "f8"), (300, 6, "f8"), (600, 70, "f8")])
+def test_there_and_back_in_any_layout(d, k, dtype, offset, form, any_size):
+    data = (cloud(1301, np.arange(1, d + 1) ** -0.5) + offset).astype(dtype)
+    pca, error = PCA(k).fit(data), 1e-3 if dtype == "f4" else 1e-11
+    scores = pca.transform(form(data))
+    np.testing.assert_allclose(scores, prepared(data) @ pca.components_.T, atol=error)
+    np.testing.assert_allclose(pca.inverse_transform(form(scores)), scores @ pca.components_ + pca.mean_, atol=error)
+    scores[1200, 0] = np.inf
+    with pytest.raises(EigenlensError, match="row 1,?200"):
+        pca.inverse_transform(scores)
+
+
 @pytest.mark.parametrize("form", ["csr", "csc", "coo", "lil", "dok", "bsr", "dia"])
 @pytest.mark.parametrize("kind", [sp.csr_array, sp.csr_matrix])
 @pytest.mark.filterwarnings("ignore::scipy.sparse.SparseEfficiencyWarning")

@@ -7,9 +7,10 @@ from reference import assert_contract, assert_fits, cloud, counts
 
 from eigenlens import PCA, ConvergenceError, TooLargeError
 from eigenlens.core import keep, memory
+from eigenlens.core.contract import SINGLE
 from eigenlens.core.fit import fit
 from eigenlens.core.settings import Settings
-from eigenlens.core.solvers import plan, symmetric
+from eigenlens.core.solvers import lanczos, plan, symmetric
 from eigenlens.data.inputs import as_rows
 
 N, D = 700, 450
@@ -207,6 +208,23 @@ def test_the_smallest_lanczos_block_finds_every_member_of_a_cluster(copies, gap,
     source.block.compiled = False
     model = fit(source, Settings(keep.fixed(copies + 3)), plan.Plan("krylov", "")).model
     assert_contract(model.components, model.variances, X)
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_the_smallest_lanczos_block_waits_for_an_eigenvalue_that_it_barely_sees(seed):
+    """The fourth and fifth are close, and the start holds 4% as much of the fourth as of the others."""
+    values = np.r_[1, 0.98, 0.96, 0.94, 0.9395, np.linspace(0.93, 0.1, 295)]
+    axes = []
+
+    def times(vectors, _):
+        if not axes:
+            spanning = np.random.default_rng(seed).standard_normal((300, 300))
+            spanning[:, 0] -= 0.96 * vectors @ (vectors.T @ spanning[:, 0])
+            axes.append(np.roll(np.linalg.qr(spanning)[0], 3, axis=1))
+        return axes[0] * (values / values.sum()) @ (axes[0].T @ vectors)
+
+    found = lanczos.leading(lanczos.Operator(times, 300, 2, 1e9), lambda _: 4, SINGLE, SINGLE.dtype, 1000)
+    np.testing.assert_allclose(found.values * values.sum(), values[:4], rtol=2e-4)
 
 
 @pytest.mark.parametrize("dtype", ["f8", "f4"])

@@ -122,6 +122,8 @@ def _stage(
         else:
             k = int(np.count_nonzero(values >= 30 * reach * values[0]))
             excess = np.max(residuals[:k]) / (0.1 * precision.floor * values[0])
+        if finished and block <= narrow.FEW_VECTORS:
+            excess = max(excess, _unsettled(values[k - 1 : k + 2], residuals[k : k + 2], tolerance))
         if excess <= 1:
             # Eigenvalues are not told apart within some multiple of the rounding error, nor yet of their residuals.
             least, most = 1e-6 * values[:k], max(10 * tolerance, 1e-6) * values[:k]
@@ -160,6 +162,15 @@ class _Pace:
         look, step = 100_000 + eigenpairs_cost(basis), operator.cost + operator.size * basis
         affordable = math.sqrt(3 * look / step * (10 + 5 * k / operator.block))
         self.wait(max(left / 3 - 0.5, min(left / max(rate, min(1.0, look / step), 0.2), affordable)))
+
+
+def _unsettled(values: Array, residuals: Array, tolerance: float) -> float:
+    """How many times too large the residuals of the pairs after the last kept one are. `values` starts with its own.
+
+    A few vectors can start nearly blind to one of two close eigenvalues. It then shows late, as it rises through these.
+    """
+    room = (values[0] - values[1:]) / 4 + tolerance * values[0]
+    return float(np.max(residuals / np.maximum(room, 1e-300)))
 
 
 def _may_hide_repeats(values: Array, block: int, blur: Array, finished: bool) -> bool:
