@@ -12,6 +12,7 @@ jobs.add_argument("words", nargs="*", help="any of: cold files estimator gaps cl
 sweep = suites.add_parser("sweep", help="random shapes and methods against scikit-learn's default")
 sweep.add_argument("--cases", type=int, default=60)
 sweep.add_argument("--seed", type=int, default=0)
+sweep.add_argument("--family", choices=["any", "small-sparse", "square"], default="any")
 growth = suites.add_parser("growth", help="each feature at three sizes, with its peak memory (Linux)")
 growth.add_argument("words", nargs="*", help="run only the jobs that contain one of these")
 gpu = suites.add_parser("gpu", help="tensors on a PyTorch device")

@@ -26,21 +26,23 @@ FORMS = {
 METHODS = ("fit", "fit_transform", "transform", "inverse_transform", "score")
 
 
-def draw(rng):
+def draw(rng, family):
+    """A case of any kind, or of one of the two families in which scikit-learn comes closest."""
+
     def between(low, high):
         return int(np.exp(rng.uniform(np.log(low), np.log(high))))
 
     dtype = str(rng.choice(["f8", "f4"]))
-    if rng.random() < 0.2:
+    if family == "small-sparse" or (family == "any" and rng.random() < 0.2):
         n, d, form = between(500, 100_000), between(100, 30_000), str(rng.choice(["csr", "csc"]))
-        density = min(0.2, between(2e4, 4e6) / (n * d))
+        density = min(0.2, (between(2e4, 4e6) if family == "any" else between(1e4, 1e5)) / (n * d))
         X, k = sparse(n, d, density, dtype), between(2, 60)
         return f"{n} x {d} {dtype} {form} {density:.2g}, k={k}", X, X.asformat(form), k
-    d = between(3, 12_000)
-    n = between(20, max(40, min(2_000_000, 2.5e7 / d)))
+    d = between(3, 12_000) if family == "any" else between(50, 1500)
+    n = between(20, max(40, min(2_000_000, 2.5e7 / d))) if family == "any" else between(0.8 * d, 1.25 * d)
     spectrum, form = str(rng.choice(list(SPECTRA))), str(rng.choice(list(FORMS)))
     k = [between(1, min(n, d, 300)), between(1, min(n, d, 30)), 0.9, None][rng.integers(4 if min(n, d) < 1500 else 2)]
-    X = dense(n, d, dtype, spectrum)
+    X, k = dense(n, d, dtype, spectrum), k if family == "any" else None
     return f"{n} x {d} {dtype} {form} {spectrum}, k={k}", X, FORMS[form](X), k
 
 
@@ -73,11 +75,11 @@ def speed_up(ours, theirs):
     return times["theirs"] / times["ours"]
 
 
-def main(cases, seed):
+def main(cases, seed, family):
     header("Case", "Route", "Planned over best", *METHODS, "scikit-learn's error")
     ratios, planned = {method: [] for method in METHODS}, []
     for case in range(cases):
-        name, X, data, k = draw(np.random.default_rng([seed, case]))
+        name, X, data, k = draw(np.random.default_rng([seed, case]), family)
         ours, theirs = PCA(k).fit(data), decomposition.PCA(k).fit(data)
         their_error = error(X, theirs.components_, theirs.explained_variance_)
         cells = []
@@ -100,6 +102,8 @@ def main(cases, seed):
         row(name, ours.solver_, f"{planned[-1]:.2f}", *cells, f"{their_error:.1g}")
     print(f"\nPlanned over best route: median {np.median(planned):.2f}, worst {max(planned):.2f}")
     for method, found in ratios.items():
+        if not found:
+            continue
         print(
             f"{method}: median {np.median(found):.1f}x, worst {min(found):.2f}x, {sum(r < 1 for r in found)} losses "
             f"in {len(found)}"

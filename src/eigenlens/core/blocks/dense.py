@@ -22,7 +22,7 @@ TINY = 2**12  # cells; for fewer, walking through tiles takes longer than the ar
 AFFINE_CELLS = 2**15  # of the kernel's operand, which must stay in the cache
 COPIED_COLUMNS = 256  # of a column-major table; more are quicker read where they lie, unless they must be shifted
 SUMMED_AT_ONCE = 2**16  # rows
-HUGE_INTEGER = 2.0**50
+HUGE_INTEGER = 2.0**50  # around a larger origin, float64 may not hold every value
 
 
 class DenseBlock(Block):

@@ -91,9 +91,8 @@ class SparseBlock(Block):
         if self.compiled or np.count_nonzero(centre.origin):
             return None
         roots = ones(self.shape[0]) if self.weights is None else np.sqrt(self.weights)
-        return Held(
-            self.values.scaled(None if self.weights is None else roots, factors), roots, centre.offset * factors
-        )
+        matrix = self.values.scaled(None if self.weights is None else roots, factors)
+        return Held(matrix, roots, centre.offset * factors)
 
     def transposed(self, weights: Array) -> Block | None:
         return SparseBlock(self.values.transposed, weights) if self.cells <= COPIED_AT_ONCE else None
@@ -217,11 +216,8 @@ class SparseBlock(Block):
         linear, quadratic = np.zeros(d), np.zeros((d, d) if products else d)
         if not products and unit is None and not np.count_nonzero(origin):
             if self.compiled:
-                cells, run = (
-                    np.zeros(d if self.values.by_rows else n),
-                    kernel("sparse.column_squares", self.values.by_rows),
-                )
-                run(*self.values.lines, weights, cells, linear, quadratic)
+                run = kernel("sparse.column_squares", self.values.by_rows)
+                run(*self.values.lines, weights, np.zeros(d if self.values.by_rows else n), linear, quadratic)
                 return Sums(linear, quadratic, 0.0)
             if (columns := self.values.scaled(None, None).T).has_canonical_format:  # so no entries are to be added up
                 linear = columns @ weights

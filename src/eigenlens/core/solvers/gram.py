@@ -18,7 +18,7 @@ from ..settings import Goal
 from ..sources.array import ArraySource
 from ..types import Array
 from . import symmetric, tail
-from .linalg import Eigenpairs, Product, orthonormalized
+from .linalg import LARGE_MATRIX, Eigenpairs, Product, orthonormalized
 
 Result = TypeVar("Result")
 Tile = tuple[slice, Block, Centre, Array]  # some columns: where they are, their block, centre and factors
@@ -47,7 +47,7 @@ def root_weights(source: ArraySource) -> Array:
 
 
 def _on_tiles(
-    source: ArraySource, problem: Problem, width: int, function: Callable[[Iterator[Tile]], Result]
+    source: ArraySource, problem: Problem, width: int, workers: int, function: Callable[[Iterator[Tile]], Result]
 ) -> list[Result]:
     """`function` of each thread's columns, which come `width` at a time."""
 
@@ -56,14 +56,14 @@ def _on_tiles(
             span = slice(start, min(start + width, part.stop))
             yield span, source.block.columns(span), problem.scaling.centre.columns(span), problem.factors[span]
 
-    return threads.run(lambda part: function(tiles(part)), threads.split(source.n_columns, source.workers))
+    return threads.run(lambda part: function(tiles(part)), threads.split(source.n_columns, workers))
 
 
 def _summed(source: ArraySource, problem: Problem, width: int, function: Callable[..., Array]) -> Array:
     def over(tiles: Iterator[Tile]) -> Array:
         return reduce(operator.iadd, (function(*tile).astype(float, copy=False) for _, *tile in tiles))
 
-    return reduce(operator.iadd, _on_tiles(source, problem, width, over))
+    return reduce(operator.iadd, _on_tiles(source, problem, width, source.workers, over))
 
 
 def _row_products(source: ArraySource, problem: Problem, dtype: np.dtype[Any]) -> Array:
@@ -123,7 +123,8 @@ def back_project(source: ArraySource, problem: Problem, vectors: Array, dtype: n
         for span, columns, centre, factors in tiles:
             out[:, span] = block.host(turn @ columns.prepared(centre, factors, dtype))
 
-    _on_tiles(source, problem, block.tile_columns, fill)
+    # After a large eigenproblem the threads of BLAS are still spinning, and share out so large a product well.
+    _on_tiles(source, problem, block.tile_columns, 1 if len(out) >= LARGE_MATRIX else source.workers, fill)
     return out.T
 
 

@@ -91,7 +91,9 @@ def _longest_direct(source: ArraySource) -> int:
     Sparse products are cheap enough to halve that, but a small float64 matrix may as well have all of its digits.
     """
     is_small = source.contract == DOUBLE and source.n_rows * source.n_columns < 4 * SMALL_MATRIX**2
-    return SMALL_MATRIX if source.block.is_dense else 3 * SMALL_MATRIX // 4 if is_small else SMALL_MATRIX // 2
+    if source.block.is_dense:
+        return SMALL_MATRIX
+    return 3 * SMALL_MATRIX // 4 if is_small else SMALL_MATRIX // 2
 
 
 def _cheapest(costs: dict[Route, float]) -> Route:
