@@ -7,6 +7,7 @@ from reference import assert_contract, assert_fits, cloud, counts
 
 from eigenlens import PCA, ConvergenceError, TooLargeError
 from eigenlens.core import keep, memory
+from eigenlens.core.blocks.dense import DenseBlock
 from eigenlens.core.contract import SINGLE
 from eigenlens.core.fit import fit
 from eigenlens.core.settings import Settings
@@ -156,6 +157,15 @@ def test_rounding_is_undone_where_its_residuals_would_be_too_large(k, monkeypatc
     monkeypatch.setattr(plan, "may_round", lambda *_: True)
     X = cloud(6000, np.linspace(1, 0.2, 768)).astype("f4")
     assert_fits(PCA(k).fit(X), X)
+
+
+def test_float32_is_skipped_where_the_rounded_products_show_that_it_would_fail_too(monkeypatch):
+    asked, summarize = [], DenseBlock.summarize
+    monkeypatch.setattr(DenseBlock, "threaded_from", 10**9)
+    monkeypatch.setattr(DenseBlock, "summarize", lambda *given: asked.append(given[2].name) or summarize(*given))
+    X = cloud(9000, 0.7 ** np.arange(128) + 1e-3).astype("f4")
+    assert_fits(PCA(25).fit(X), X)
+    assert asked == ["float32", "float64"]
 
 
 def test_float32_krylov_invents_nothing_past_the_rank():

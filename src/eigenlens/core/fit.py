@@ -16,6 +16,7 @@ from .moments import Moments
 from .scaling import Problem
 from .settings import Settings
 from .solvers import covariance, gram, krylov, plan
+from .solvers.covariance import Shortfall
 from .solvers.lanczos import OverBudget
 from .solvers.linalg import LARGE_MATRIX, Eigenpairs
 from .sources.array import ArraySource
@@ -103,7 +104,7 @@ def fit_summary(moments: Moments, settings: Settings) -> Model:
     """Fit from a summary with cross products, when the rows are gone."""
     with threads.exclusive():
         fitted = _from_products(moments, settings, "only a summary of the rows was given")
-    if fitted is None:
+    if isinstance(fitted, Shortfall):
         raise EigenlensError(
             "The smallest components asked for are below what the summary kept by `fit` resolves. "
             "Use partial_fit for every batch, the first included, or ask for fewer components."
@@ -119,28 +120,31 @@ def _by_covariance(source: Source, settings: Settings, reason: str, dtype: np.dt
     """Each step up in precision is taken only if the last left a kept component unresolved."""
     moments = _summarize(source, True, dtype, rough)
     fitted = _from_products(moments, settings, reason, source)
-    if fitted is None and moments.noise:
+    if isinstance(fitted, Fit):
+        return fitted
+    if fitted.float32_may_do:
         return _by_covariance(source, settings, reason, dtype, rough=False)
-    if fitted is None and dtype != DOUBLE.dtype:
+    if dtype != DOUBLE.dtype:
         return _by_covariance(
             source, settings, f"{reason}; in float64, for the smallest components", DOUBLE.dtype, False
         )
-    fitted = fitted or _from_products(covariance.unsquared(source, moments), settings, reason + READ_AGAIN)
-    assert fitted is not None
+    fitted = _from_products(covariance.unsquared(source, moments), settings, reason + READ_AGAIN)
+    assert isinstance(fitted, Fit)
     return fitted
 
 
-def _from_products(moments: Moments, settings: Settings, reason: str, source: Source | None = None) -> Fit | None:
+def _from_products(moments: Moments, settings: Settings, reason: str, source: Source | None = None) -> Fit | Shortfall:
     problem = settings.problem(moments)
     goal = settings.goal(problem)
-    if moments.scatter is not None and (found := covariance.solve(problem, goal, source)):
+    found = Shortfall() if moments.scatter is None else covariance.solve(problem, goal, source)
+    if not isinstance(found, Shortfall):
         if found.factor is None:
             return Fit(_model(problem, found.pairs, settings, "covariance", reason), moments)
         return Fit(_model(problem, found.pairs, settings, "qr", reason + READ_AGAIN), moments.held_as(found.factor))
     # With the rows at hand, float32 products that fell short are formed again; their square root would cost more.
     if (source is None or moments.error < PRODUCT_ERROR[SINGLE.dtype]) and covariance.is_exact(moments):
         return Fit(_model(problem, covariance.solve_unsquared(problem, goal.count), settings, "qr", reason), moments)
-    return None
+    return found
 
 
 def _model(problem: Problem, pairs: Eigenpairs, settings: Settings, route: str, reason: str) -> Model:

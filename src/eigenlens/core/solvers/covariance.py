@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from contextlib import nullcontext
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -23,8 +24,14 @@ class Solution(NamedTuple):
     factor: Array | None = None  # of the cross products, if the rows were read again
 
 
-def solve(problem: Problem, goal: Goal, source: Source | None) -> Solution | None:
-    """None if rounding in the cross products hides a kept component, and it is not worth mending from the `source`."""
+class Shortfall(NamedTuple):
+    """Rounding in the cross products hides a kept component."""
+
+    float32_may_do: bool = False  # in place of 16-bit integers
+
+
+def solve(problem: Problem, goal: Goal, source: Source | None) -> Solution | Shortfall:
+    """The rows of the `source` are read again, if that is the quickest way to the smallest components."""
     moments, contract = problem.moments, problem.contract
     # Woken for this, NumPy's threads would spin in the way of those that SciPy uses for a large eigenproblem.
     with threads.single_blas() if len(problem.factors) >= LARGE_MATRIX else nullcontext():
@@ -32,13 +39,15 @@ def solve(problem: Problem, goal: Goal, source: Source | None) -> Solution | Non
         # A factorisation foretells most failures, at a small part of the eigensolver's cost.
         may_fail = moments.error >= PRODUCT_ERROR[SINGLE.dtype] and (goal.expected or 0) >= len(matrix) >= 64
         if may_fail and not is_well_conditioned(matrix, moments.error, 4 * contract.relative):
-            return None
+            return Shortfall(bool(moments.noise))
     values, vectors = pairs = symmetric.solve(matrix, goal, contract)
     k = goal.count(values)
-    is_sound = k == contract.resolved(matrix.diagonal(), values[:k], vectors, moments.error, moments.noise)
-    if is_sound and not (source and _spoils_spare_components(problem, goal, k)):
+    resolved = partial(contract.resolved, matrix.diagonal(), values[:k], vectors)
+    if k == resolved(moments.error, moments.noise) and not (source and _spoils_spare_components(problem, goal, k)):
         return Solution(Eigenpairs(values, _with_inactive(vectors[:, :k], problem.scaling.active)))
-    return _mended(source, problem, matrix, pairs) if source and _is_worth_mending(problem) else None
+    if source and _is_worth_mending(problem):
+        return _mended(source, problem, matrix, pairs)
+    return Shortfall(bool(moments.noise) and k == resolved(PRODUCT_ERROR[SINGLE.dtype]))
 
 
 def _spoils_spare_components(problem: Problem, goal: Goal, k: int) -> bool:

@@ -60,7 +60,8 @@ class ArraySource(Source):
             block.expect_rows(n * width // self.n_columns)
         cells = max(block.cells, n * width)
         # Where the rows are few, every thread would prepare the same large operand; BLAS shares that out better.
-        if cells < 2 * block.threaded_from or n < min(512, 12 * width):
+        is_small = cells < 2 * block.threaded_from or not (block.is_dense or block.compiled)
+        if is_small or n < min(512, 12 * width):
             return function(block, None)
         out = np.empty((n, width), dtype)
 
