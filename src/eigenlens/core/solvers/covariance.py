@@ -47,7 +47,8 @@ def solve(problem: Problem, goal: Goal, source: Source | None) -> Solution | Sho
         return Solution(Eigenpairs(values, _with_inactive(vectors[:, :k], problem.scaling.active)))
     if source and _is_worth_mending(problem):
         return _mended(source, problem, matrix, pairs)
-    return Shortfall(bool(moments.noise) and k == resolved(PRODUCT_ERROR[SINGLE.dtype]))
+    float32_error = 1.3 * PRODUCT_ERROR[SINGLE.dtype]  # with an origin as far from the mean as usual
+    return Shortfall(bool(moments.noise) and k == resolved(float32_error))
 
 
 def _spoils_spare_components(problem: Problem, goal: Goal, k: int) -> bool:
