@@ -88,11 +88,14 @@ class SparseBlock(Block):
         return part
 
     def held(self, centre: Centre, factors: Array) -> Held | None:
-        if self.compiled or np.count_nonzero(centre.origin):
-            return None
-        roots = ones(self.shape[0]) if self.weights is None else np.sqrt(self.weights)
-        matrix = self.values.scaled(None if self.weights is None else roots, factors)
-        return Held(matrix, roots, centre.offset * factors)
+        return None if self.compiled else Held(*self._prepared_parts(centre, factors))
+
+    def _prepared_parts(self, centre: Centre, factors: Array) -> tuple[Any, Array, Array]:
+        """The weighted, prepared rows, as a SciPy matrix less the outer product of two vectors."""
+        values, roots = self.values, None if self.weights is None else np.sqrt(self.weights)
+        if np.count_nonzero(centre.origin):
+            values = Compressed.of(sp.vstack([tile for _, tile in self._copies(centre.origin)], "csr"))
+        return values.scaled(roots, factors), ones(self.shape[0]) if roots is None else roots, centre.offset * factors
 
     def transposed(self, weights: Array) -> Block | None:
         return SparseBlock(self.values.transposed, weights) if self.cells <= COPIED_AT_ONCE else None
@@ -180,13 +183,10 @@ class SparseBlock(Block):
 
     def row_products(self, centre: Centre, factors: Array, dtype: np.dtype[Any]) -> Array:
         """The cross products of the transposed rows, centred afterwards."""
-        n, offset = self.shape[0], centre.offset * factors
-        roots = np.ones(n) if self.weights is None else np.sqrt(self.weights)
-        rows = sp.vstack([tile for _, tile in self._copies(centre.origin)], "csr")
-        rows.data *= factors[rows.indices] * np.repeat(roots, np.diff(rows.indptr))
+        rows, roots, offset = self._prepared_parts(centre, factors)
         columns = SparseBlock(rows.T.tocsr())
         columns.compiled = self.compiled
-        products = columns.sums(np.zeros(n), None, True, DOUBLE.dtype, False).quadratic
+        products = columns.sums(np.zeros(len(roots)), None, True, DOUBLE.dtype, False).quadratic
         lean = np.stack([rows @ offset - roots * (offset @ offset / 2), roots])
         products -= lean.T @ lean[::-1]
         return products

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from contextlib import nullcontext
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,7 +16,7 @@ from ..settings import Count, Goal
 from ..sources.base import Source
 from ..types import Array
 from . import symmetric, tail
-from .linalg import LARGE_MATRIX, Eigenpairs, is_well_conditioned, refined_root, singular_pairs, square_root
+from .linalg import LARGE_MATRIX, Eigenpairs, Product, is_well_conditioned, refined_root, singular_pairs, square_root
 
 
 class Solution(NamedTuple):
@@ -71,8 +71,7 @@ def _mended(source: Source, problem: Problem, matrix: Array, pairs: Eigenpairs) 
     centre, active, factors = problem.scaling.centre, problem.scaling.active, problem.factors[:, None]
 
     def times(basis: Array) -> Array:
-        vectors = _with_inactive(basis, active) * factors
-        return (source.reduce(lambda block: block.normal_product(centre, vectors, DOUBLE.dtype)) * factors)[active]
+        return product(source, problem)(_with_inactive(basis, active), DOUBLE.dtype)[active]
 
     def products_in(basis: Array) -> Array:
         vectors = _with_inactive(basis, active) * factors
@@ -81,6 +80,17 @@ def _mended(source: Source, problem: Problem, matrix: Array, pairs: Eigenpairs) 
     values, vectors = tail.unsquared(matrix, problem.moments.error, pairs, times, products_in)
     factor = vectors * np.sqrt(values) / (problem.factors * problem.moments.units)[active, None]
     return Solution(Eigenpairs(values, _with_inactive(vectors, active)), _with_inactive(factor, active).T)
+
+
+def product(source: Source, problem: Problem) -> Product:
+    """Z'Z times vectors, without forming it."""
+    centre, factors = problem.scaling.centre, problem.factors[:, None]
+
+    def times(vectors: Array, dtype: np.dtype[Any]) -> Array:
+        scaled = vectors * factors
+        return np.multiply(source.reduce(lambda part: part.normal_product(centre, scaled, dtype)), factors, order="F")
+
+    return times
 
 
 def is_exact(moments: Moments) -> bool:

@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 import math
-from typing import Any, NamedTuple
-
-import numpy as np
+from typing import NamedTuple
 
 from ..blocks.base import WIDEST_FUSED
 from ..narrow import FEW_VECTORS
@@ -13,8 +11,7 @@ from ..scaling import Problem
 from ..settings import Goal
 from ..sources.array import ArraySource
 from ..sources.base import Source
-from ..types import Array
-from . import gram, lanczos
+from . import covariance, gram, lanczos
 from .linalg import Eigenpairs, Product
 
 GUESSED_COUNT = 100  # components, when a rule will decide and nothing hints at its answer
@@ -60,8 +57,7 @@ def works_on_rows(source: Source) -> bool:
 
 
 def solve(source: Source, problem: Problem, goal: Goal, budget: float) -> Eigenpairs:
-    centre, factors = problem.scaling.centre, problem.factors[:, None]
-    held = source.block.held(centre, problem.factors) if isinstance(source, ArraySource) else None
+    held = source.block.held(problem.scaling.centre, problem.factors) if isinstance(source, ArraySource) else None
     if isinstance(source, ArraySource) and not held:
         source = source.cached()
     step = steps(source, goal.expected or GUESSED_COUNT)
@@ -74,10 +70,6 @@ def solve(source: Source, problem: Problem, goal: Goal, budget: float) -> Eigenp
         pairs = leading(held.between_rows if held else gram.product(source, problem), source.n_rows)
         return gram.to_columns(source, problem, pairs, problem.dtype)
 
-    def between_columns(vectors: Array, dtype: np.dtype[Any]) -> Array:
-        scaled = vectors * factors
-        return np.multiply(source.reduce(lambda part: part.normal_product(centre, scaled, dtype)), factors, order="F")
-
-    values, vectors = leading(held.between_columns if held else between_columns, source.n_columns)
+    values, vectors = leading(held.between_columns if held else covariance.product(source, problem), source.n_columns)
     vectors[~problem.scaling.active] = 0
     return Eigenpairs(values, vectors)
