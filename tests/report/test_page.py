@@ -70,7 +70,8 @@ def test_the_interactive_view(page):
     assert page.locator("#view .legend").count() == 0
 
     page.select_option("#z", "1")
-    eye = "document.getElementById('view')._fullLayout.scene._scene.getCamera().eye.x"
+    # The drag turns the camera by about a quarter, which brings its x back to where it began.
+    eye = "document.getElementById('view')._fullLayout.scene._scene.getCamera().eye.y"
     before, box = page.evaluate(eye), page.locator("#view canvas").first.bounding_box()
     page.mouse.move(box["x"] + 300, box["y"] + box["height"] / 2)
     page.mouse.down()
