@@ -12,6 +12,7 @@ from .blocks.base import Block
 from .contract import DOUBLE, Contract
 from .filling import GapModel
 from .keep import Shape
+from .moments import SHIFT_BEYOND, Centre
 from .scaling import Scaling
 from .types import Array, Native
 
@@ -97,11 +98,21 @@ class Model:
         """The block with its gaps estimated from the rest of their rows."""
         return block.filled(lambda rows: self.gap_model.fill(rows, compiled=block.compiled))
 
+    @cached_property
+    def _score_centre(self) -> Centre:
+        """Shifting takes a copy of the rows, which is spared if no component leans much on a far-off column."""
+        centre, scale = self.scaling.centre, self.scaling.scale
+        if not np.count_nonzero(centre.origin):
+            return centre
+        with np.errstate(over="ignore", invalid="ignore"):
+            excess = (centre.mean / scale / self.total) ** 2 - (SHIFT_BEYOND * self.spreads) ** 2
+            is_near = np.square(self.components) @ excess.astype(self.components.dtype) <= 0
+        return Centre(np.zeros_like(scale), centre.mean) if is_near.all() else centre
+
     def transform(self, block: Block, out: Array | None = None, whiten: bool = False) -> Native:
         vectors = self.components.T / self.scaling.scale[:, None] if self.scaling.standardize else self.components.T
-        return block.project(
-            self.scaling.centre, vectors * self.whitening if whiten else vectors, block.contract.dtype, out
-        )
+        vectors = vectors * self.whitening if whiten else vectors
+        return block.project(self._score_centre, vectors, block.contract.dtype, out)
 
     def transform_few(self, rows: Array, whiten: bool) -> Array:
         """`transform` for a few float rows, where each call into NumPy counts. Bad input gives non-finite scores."""

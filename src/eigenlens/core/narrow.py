@@ -26,6 +26,9 @@ def product(matrix: Any, vectors: Array) -> Array:
 def with_row(operation: np.ufunc, rows: Array, row: Array, out: Array) -> Array:
     """`operation(rows, row, out=out)`. NumPy starts its loop afresh for each row, so short ones are laid end to end."""
     n, d = rows.shape
+    if d <= SHORT_ROW and not out.flags.c_contiguous:
+        operation(rows.T, row[:, None], out=out.T)
+        return out
     if not (1 < d <= SHORT_ROW and n > 8 * FOLD and rows.flags.c_contiguous and out.flags.c_contiguous):
         return operation(rows, row, out=out)
     folded = n - n % FOLD

@@ -142,7 +142,7 @@ class DenseBlock(Block):
     def _expand(self, origin: Array, operand: Array, out: Array) -> None:
         """For a result far larger than its factors: a column of ones adds the shift, and saves a pass over it."""
         n, d = self.shape
-        buffer = np.ones((min(n, 4096), d + 1), out.dtype)
+        buffer = np.ones((min(n, 4096), d + 1), out.dtype, "F" if d <= narrow.SHORT_ROW else "C")
         with np.errstate(invalid="ignore", over="ignore"):
             for span in spans(n, len(buffer)):
                 rows = buffer[: span.stop - span.start]
