@@ -131,6 +131,14 @@ def test_there_and_back_in_any_layout(d, k, dtype, offset, form, any_size):
         pca.inverse_transform(scores)
 
 
+@pytest.mark.parametrize("spread", [1e-5, 1])
+def test_scores_are_exact_whether_or_not_a_component_leans_on_a_far_column(spread, any_size):
+    data = cloud(2000, np.arange(1, 21) ** -0.5)
+    data[:, 0] = spread * (data[:, 0] + 1e4)
+    pca = PCA(3).fit(data := data.astype("f4"))
+    np.testing.assert_allclose(pca.transform(data), prepared(data) @ pca.components_.T, atol=3e-6)
+
+
 @pytest.mark.parametrize("form", ["csr", "csc", "coo", "lil", "dok", "bsr", "dia"])
 @pytest.mark.parametrize("kind", [sp.csr_array, sp.csr_matrix])
 @pytest.mark.filterwarnings("ignore::scipy.sparse.SparseEfficiencyWarning")

@@ -3,13 +3,14 @@
 import numpy as np
 import pytest
 import scipy.sparse as sp
-from reference import assert_contract, assert_fits, cloud, counts
+from reference import assert_contract, assert_fits, cloud, counts, prepared
 
 from eigenlens import PCA, ConvergenceError, TooLargeError
 from eigenlens.core import keep, memory
 from eigenlens.core.blocks.dense import DenseBlock
 from eigenlens.core.contract import SINGLE
 from eigenlens.core.fit import fit
+from eigenlens.core.moments import Centre
 from eigenlens.core.settings import Settings
 from eigenlens.core.solvers import lanczos, plan, symmetric
 from eigenlens.data.inputs import as_rows
@@ -268,3 +269,37 @@ def test_a_guess_that_is_too_low_costs_no_components():
 @pytest.mark.parametrize(("spreads", "route"), [(0.7 ** np.arange(60), "krylov"), (np.ones(900), "covariance")])
 def test_the_planner_guesses_what_a_fraction_needs(spreads, route):
     assert PCA(0.9).fit(cloud(2500, spreads, 900)).solver_ == route
+
+
+def near_copies(n, d, differing, seed):
+    """Two-valued columns that agree in all but a share of their rows. Their equal products all round the same way."""
+    rng = np.random.default_rng(seed)
+    rate = rng.uniform(0.05, 0.5)
+    return ((rng.random((n, 1)) < rate) ^ (rng.random((n, d)) < rate * differing)) * rng.uniform(0.1, 3, d)
+
+
+@pytest.mark.parametrize("order", "CF")
+def test_float32_columns_of_two_values(order, any_size):
+    for seed in range(24):
+        X = near_copies(20_000, 8, 0.02, seed).astype("f4", order)
+        assert_fits(PCA(7).fit(X), X)
+
+
+@pytest.mark.parametrize("transposed", [False, True])
+def test_long_sparse_sums_of_equal_terms(transposed, any_size):
+    rare = sp.random_array((60_000, 40), density=0.002, rng=np.random.default_rng(0))
+    for seed in range(3):
+        X = sp.hstack([sp.csr_array(near_copies(60_000, 2, 5e-5, seed)), rare], "csr")
+        pca = PCA(41 if transposed else 42).fit(X := X.T if transposed else X)
+        lengths = np.linalg.norm(np.ascontiguousarray(pca.components_ @ prepared(X).T), axis=1)
+        np.testing.assert_allclose(pca.singular_values_, lengths, rtol=1e-9, atol=1e-13 * lengths[0])
+
+
+@pytest.mark.parametrize("layout", [sp.csr_array, sp.csc_array])
+@pytest.mark.parametrize("columns", [50, 50_000])  # the wider is too wide to fuse the two products
+def test_float32_products_with_a_common_category(layout, columns):
+    category = np.arange(120_000) % 7 // 5
+    block = as_rows(layout(sp.eye_array(columns, dtype="f4", format="csr")[category])).source.block
+    vectors, zero = np.random.default_rng(0).random((columns, 8)).astype("f4").astype(float), np.zeros(columns)
+    product = block.normal_product(Centre(zero, zero), vectors, SINGLE.dtype)
+    np.testing.assert_allclose(product[:2], np.bincount(category)[:, None] * vectors[:2], rtol=1e-5)

@@ -26,7 +26,8 @@ class Contract(NamedTuple):
         """How many leading eigenpairs of a matrix of trace 1 keep the contract, given the errors in its entries.
 
         Both errors are relative to the diagonal, so they scale with the columns that a component leans on. `error` may
-        add up, and moves eigenvalues. `noise` is independent between entries, and mostly shows in the residual.
+        add up, and moves eigenvalues; it is that large only between correlated columns. `noise` is in every entry,
+        independently, and mostly shows in the residual.
         """
         if not len(variances):
             return 0
@@ -37,18 +38,25 @@ class Contract(NamedTuple):
         deviations = np.sqrt(variances)
         slack = self.relative * deviations + self.floor * deviations[0]
         errors = error * loads + EIGENSOLVER_ERROR * np.linalg.norm(variances)
-        residuals = noise * np.sqrt(loads) / (self.residual * variances + self.floor * largest)
-        is_sound = (errors <= slack * (2 * deviations + slack)) & (residuals <= 1)
+        residuals = max(noise, error * deviations[0] / 2) * np.sqrt(loads)
+        is_sound = errors <= slack * (2 * deviations + slack)
+        is_sound &= residuals <= self.residual * variances + self.floor * largest
         return len(variances) if is_sound.all() else int(is_sound.argmin())
 
 
 DOUBLE = Contract(np.dtype("float64"), relative=1e-9, floor=1e-13, residual=1e-7, reach=1e-5, rounding=1e-10)
 SINGLE = Contract(np.dtype("float32"), relative=1e-4, floor=1e-6, residual=2e-4, reach=2e-3, rounding=2e-6)
 
-# The error of a blocked cross product, as a share of the diagonal entries. Discrete data, whose rounding errors do not
-# cancel, sets these figures.
-PRODUCT_ERROR = {DOUBLE.dtype: 1e-14, SINGLE.dtype: 3e-6}
+BLAS_RUN = 512  # terms; BLAS cuts a longer sum into parts
 EIGENSOLVER_ERROR = 1.5e-15  # in a small eigenvalue, as a share of the norm of all; four times the most that was seen
+
+
+def product_error(dtype: np.dtype[Any], terms: int = BLAS_RUN) -> float:
+    """The error of cross products that are summed so many terms at a time, as a share of the diagonal entries.
+
+    Discrete data sets this figure. Its equal terms all round the same way, so their errors do not cancel.
+    """
+    return max(1e-14, max(terms, 64) * 2.0 ** (-23 if dtype == SINGLE.dtype else -52) / 5)
 
 
 def contract_for(dtype: np.dtype[Any]) -> Contract:

@@ -10,7 +10,7 @@ import numpy as np
 
 from ..errors import ConvergenceError, EigenlensError
 from . import threads
-from .contract import DOUBLE, PRODUCT_ERROR, SINGLE
+from .contract import DOUBLE
 from .model import Model
 from .moments import Moments
 from .scaling import Problem
@@ -41,10 +41,9 @@ def fit(source: Source, settings: Settings, chosen: plan.Plan | None = None, nor
             settings = replace(settings, keep=settings.keep._replace(expected=chosen.guess))
         dtype = DOUBLE.dtype if small else source.contract.dtype
         if chosen.route == "covariance":
-            dtype = DOUBLE.dtype if plan.outruns_float32(source, settings.keep) else dtype
-            return _by_covariance(
-                source, settings, chosen.reason, dtype, not small and plan.may_round(source, settings.keep)
-            )
+            if dtype != DOUBLE.dtype and plan.outruns_float32(source, settings.keep):
+                dtype = DOUBLE.dtype
+            return _by_covariance(source, settings, chosen.reason, dtype, plan.may_round(source, settings.keep))
         moments = _summarize(source, False, dtype)
         if norms is not None:
             unseen = np.maximum((norms / moments.units) ** 2 - moments.squares, 0)
@@ -142,7 +141,7 @@ def _from_products(moments: Moments, settings: Settings, reason: str, source: So
             return Fit(_model(problem, found.pairs, settings, "covariance", reason), moments)
         return Fit(_model(problem, found.pairs, settings, "qr", reason + READ_AGAIN), moments.held_as(found.factor))
     # With the rows at hand, float32 products that fell short are formed again; their square root would cost more.
-    if (source is None or moments.error < PRODUCT_ERROR[SINGLE.dtype]) and covariance.is_exact(moments):
+    if (source is None or not moments.is_rough) and covariance.is_exact(moments):
         return Fit(_model(problem, covariance.solve_unsquared(problem, goal.count), settings, "qr", reason), moments)
     return found
 
@@ -155,7 +154,7 @@ def _model(problem: Problem, pairs: Eigenpairs, settings: Settings, route: str, 
     shape = problem.shape
     k = settings.keep.decide(shares, shape)
     if k > len(shares):  # the solver ran out of variance
-        shares = np.pad(shares, (0, max(k, problem.shape.rank) - len(shares)))
+        shares = np.concatenate([shares, np.zeros(max(k, shape.rank) - len(shares))])
         k = settings.keep.decide(shares, shape)
     found = pairs.vectors[:, : min(k, np.count_nonzero(shares))]
     components = np.empty((k, len(found)), contract.dtype)
@@ -182,11 +181,14 @@ def _completion(vectors: Array, count: int, active: Array) -> Array:
     among_active = min(count, int(np.count_nonzero(active)) - vectors.shape[1])
     extra = np.zeros((len(active), count))
     if among_active:
-        fresh = extra[:, :among_active]
-        fresh[active] = np.random.default_rng(0).standard_normal((np.count_nonzero(active), among_active))
+        known = vectors if active.all() else vectors[active]
+        fresh = np.random.default_rng(0).random((len(known), among_active)) - 0.5
         for _ in range(2):
-            fresh[active] = np.linalg.qr((fresh - vectors @ (vectors.T @ fresh))[active])[0]
-    extra[np.flatnonzero(~active)[: count - among_active], np.arange(among_active, count)] = 1
+            fresh -= known @ (known.T @ fresh)
+            fresh = np.linalg.qr(fresh)[0] if among_active > 1 else fresh / np.vdot(fresh, fresh) ** 0.5
+        extra[active, :among_active] = fresh
+    if among_active < count:
+        extra[np.flatnonzero(~active)[: count - among_active], np.arange(among_active, count)] = 1
     return extra
 
 

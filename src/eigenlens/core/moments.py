@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .contract import DOUBLE, Contract
+from .contract import DOUBLE, SINGLE, Contract, product_error
 from .types import Array, largest
 
 CONSTANT_WITHIN = 4  # rounding units
@@ -66,6 +66,11 @@ class Moments:
     @property
     def has_products(self) -> bool:
         return self.scatter is not None or self.factor is not None
+
+    @property
+    def is_rough(self) -> bool:
+        """Whether the products were formed in less than float64."""
+        return self.error >= product_error(SINGLE.dtype, 1) or self.noise > 0
 
     @property
     def units(self) -> Array | float:

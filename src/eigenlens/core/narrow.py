@@ -11,6 +11,8 @@ from .types import Array
 FEW_VECTORS = 2
 SHORT_ROW = 16  # numbers
 FOLD = 128  # rows
+RUN = 128  # rows
+SMALL_SQUARE = 96  # columns
 
 
 def product(matrix: Any, vectors: Array) -> Array:
@@ -23,11 +25,18 @@ def product(matrix: Any, vectors: Array) -> Array:
     return out.T
 
 
+def in_runs(left: Array, right: Array) -> Array:
+    """`left.T @ right`, summed a `RUN` at a time. That is more exact, and no slower for a small result."""
+    whole = len(left) - len(left) % RUN
+    a, b = (side[:whole].reshape(-1, RUN, side.shape[1]) for side in (left, right))
+    return np.add(np.add.reduce(a.transpose(0, 2, 1) @ b), left[whole:].T @ right[whole:])
+
+
 def with_row(operation: np.ufunc, rows: Array, row: Array, out: Array) -> Array:
     """`operation(rows, row, out=out)`. NumPy starts its loop afresh for each row, so short ones are laid end to end."""
     n, d = rows.shape
     if d <= SHORT_ROW and not out.flags.c_contiguous:
-        operation(rows.T, row[:, None], out=out.T)
+        operation(rows.T, row.reshape(-1, 1), out=out.T)
         return out
     if not (1 < d <= SHORT_ROW and n > 8 * FOLD and rows.flags.c_contiguous and out.flags.c_contiguous):
         return operation(rows, row, out=out)

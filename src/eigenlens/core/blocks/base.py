@@ -13,7 +13,7 @@ import numpy as np
 
 from ...errors import NotFiniteError
 from .. import narrow
-from ..contract import DOUBLE, PRODUCT_ERROR, SINGLE, Contract, contract_for
+from ..contract import BLAS_RUN, DOUBLE, SINGLE, Contract, contract_for, product_error
 from ..moments import Centre, Moments
 from ..threads import spans
 from ..types import Array, Native
@@ -233,6 +233,9 @@ class Block(ABC):
         rows = self._weighted(slice(None), self.prepared(centre, factors, dtype), dtype, 0.5)
         return self.host(self.cross_products(rows.T))
 
+    def row_product_error(self, dtype: np.dtype[Any]) -> float:
+        return product_error(dtype, min(self.shape[1], BLAS_RUN))
+
     def scores_and_residuals(self, centre: Centre, factors: Array, components: Array, dtype: np.dtype[Any]) -> Native:
         """The scores of each prepared row and, in a last column, its squared distance from the components' span."""
         parts, axes = [], self.native(components, dtype)
@@ -263,16 +266,17 @@ class Block(ABC):
 
     def sums(self, origin: Array, unit: Array | None, products: bool, dtype: np.dtype[Any], rough: bool) -> Sums:
         linear = quadratic = None
+        long_float32 = products and dtype == SINGLE.dtype and self.on_host
+        in_runs = long_float32 and self.shape[1] <= narrow.SMALL_SQUARE
+        square = self.cross_products if products else self._column_squares
         for span, tile in self._tiles_to_square(origin, dtype, products):
             rows = self._weighted(span, tile, dtype, 0.5)
             rows = rows if unit is None else rows / self.native(unit, dtype)
             roots = self.native(ones(rows.shape[0]) if self.weights is None else np.sqrt(self.weights[span]), dtype)
-            linear = added(linear, self.host(roots @ rows))
-            quadratic = added(
-                quadratic, self.host(self.cross_products(rows) if products else self._column_squares(rows))
-            )
+            linear = added(linear, narrow.in_runs(roots[:, None], rows)[0] if long_float32 else self.host(roots @ rows))
+            quadratic = added(quadratic, narrow.in_runs(rows, rows) if in_runs else self.host(square(rows)))
         assert linear is not None and quadratic is not None
-        return Sums(linear, quadratic, PRODUCT_ERROR[dtype])
+        return Sums(linear, quadratic, product_error(dtype, min(self.shape[0], narrow.RUN if in_runs else BLAS_RUN)))
 
     def _tiles_to_square(self, origin: Array, dtype: np.dtype[Any], products: bool) -> Iterator[tuple[slice, Native]]:
         return self.tiles(origin, dtype)

@@ -36,6 +36,11 @@ class Compressed:
     def entries(self) -> int:
         return int((self.ends - self.starts).sum())
 
+    def fullest(self, row: bool) -> int:
+        """The most entries in any row, or else in any column."""
+        counts = self.ends - self.starts if row == self.by_rows else np.bincount(self.scipy.indices)
+        return int(counts.max(initial=0))
+
     @property
     def lines(self) -> tuple[Any, ...]:
         """The leading arguments of the kernels."""

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 
 from .. import narrow
-from ..contract import DOUBLE, PRODUCT_ERROR, SINGLE
+from ..contract import BLAS_RUN, DOUBLE, SINGLE, product_error
 from ..kernels import calls
 from ..moments import SHIFT_BEYOND, Centre
 from ..threads import spans
@@ -42,16 +43,22 @@ class DenseBlock(Block):
         integers = (rough or self.dtype.itemsize == 1) and self._uses_integers(dtype)
         product = 0.8 if self.compiled else 1.6
         if d > WIDEST_FUSED or not self._has_contiguous_rows():
-            with np.errstate(all="ignore"):
-                sample = np.asarray(self._sample((n // 24) | 1), float)
-                far = np.abs(sample.mean(axis=0)) > 2 * SHIFT_BEYOND * sample.std(axis=0)
-            product *= 1.7 if self._is_ready(far, dtype) else 2.4  # two passes, and maybe one to shift each tile
+            product *= (
+                1.7 if self._is_ready(self._lies_far, dtype) else 2.4
+            )  # two passes, and maybe one to shift each tile
         return Work(
             n * d * (d * flop * (0.5 if integers else 1) + 2.5),
             n * d * (n * flop + 5),
             n * d * product,
             block_size(dtype),
         )
+
+    @cached_property
+    def _lies_far(self) -> Array:
+        """Whether some column is likely to need a shift."""
+        with np.errstate(all="ignore"):
+            sample = np.asarray(self._sample((self.shape[0] // 24) | 1), float)
+            return np.any(np.abs(sample.mean(axis=0)) > 2 * SHIFT_BEYOND * sample.std(axis=0), keepdims=True)
 
     def guess_origin(self, dtype: np.dtype[Any]) -> Array:
         """Zero, if that is near enough: without a kernel, shifting takes a copy."""
@@ -199,7 +206,9 @@ class DenseBlock(Block):
     def sums(self, origin: Array, unit: Array | None, products: bool, dtype: np.dtype[Any], rough: bool) -> Sums:
         if products and self.weights is None and unit is None and self.cells < TINY:
             rows = self.shifted(origin, DOUBLE.dtype)
-            return Sums(ones(len(rows)).dot(rows), rows.T.dot(rows), PRODUCT_ERROR[DOUBLE.dtype])
+            return Sums(
+                ones(len(rows)).dot(rows), rows.T.dot(rows), product_error(DOUBLE.dtype, min(len(rows), BLAS_RUN))
+            )
         d, exact = len(origin), self.dtype.itemsize == 1
         integers = (rough or exact) and self._uses_integers(dtype)
         blas_is_as_fast = products and d > BLAS_FROM and not integers
@@ -212,8 +221,10 @@ class DenseBlock(Block):
         scatter = calls.Scatter(d, dtype, integers)
         for part in parts:
             scatter.add(*part, whole_numbers=exact)
-        if not integers or exact:
-            return Sums(*scatter.result(), PRODUCT_ERROR[DOUBLE.dtype if integers else dtype])
+        if dtype == DOUBLE.dtype or (integers and exact):
+            return Sums(*scatter.result(), product_error(DOUBLE.dtype))
+        if not integers:
+            return Sums(*scatter.result(), product_error(dtype, scatter.depth))
         noise = scatter.rounding_error()
         return Sums(*scatter.result(), 3 * noise + 2e-7, noise)
 

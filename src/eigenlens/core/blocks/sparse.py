@@ -15,7 +15,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from .. import narrow
-from ..contract import DOUBLE, PRODUCT_ERROR
+from ..contract import BLAS_RUN, DOUBLE, product_error
 from ..kernels import calls
 from ..kernels.loader import kernel
 from ..moments import Centre, Moments
@@ -145,16 +145,12 @@ class SparseBlock(Block):
     def times(self, tile: Compressed, vectors: Array) -> Array:
         if not self.compiled:
             return narrow.product(tile.scipy, vectors).astype(vectors.dtype, copy=False)
-        return _add_product(
-            tile, tile.by_rows, vectors, calls.aligned_zeros((tile.shape[0], vectors.shape[1]), vectors.dtype)
-        )
+        return _add_product(tile, False, vectors, calls.aligned_zeros((tile.shape[0], vectors.shape[1]), vectors.dtype))
 
     def transposed_times(self, tile: Compressed, vectors: Array) -> Array:
         if not self.compiled:
             return narrow.product(tile.transposed, vectors)
-        return _add_product(
-            tile, not tile.by_rows, vectors, calls.aligned_zeros((tile.shape[1], vectors.shape[1]), vectors.dtype)
-        )
+        return _add_product(tile, True, vectors, calls.aligned_zeros((tile.shape[1], vectors.shape[1]), vectors.dtype))
 
     def _affine_tile(self, tile: Compressed, operand: Array, shift: Array, out: Array | None) -> Array:
         # Sums that overlap in memory wait for each other, as those of well-filled CSC columns would.
@@ -162,7 +158,7 @@ class SparseBlock(Block):
             return super()._affine_tile(tile, operand, shift, out)
         # The operand's spare columns add their zeros to the next rows, so some more rows follow the last.
         rows = np.tile(shift, (tile.shape[0] + calls.lanes(shift.dtype), 1))
-        return placed(_add_product(tile, tile.by_rows, operand, rows)[: tile.shape[0]], out)
+        return placed(_add_product(tile, False, operand, rows)[: tile.shape[0]], out)
 
     def _normal_sums(self, centre: Centre, vectors: Array, dtype: np.dtype[Any]) -> tuple[Array, Array]:
         k = vectors.shape[1]
@@ -190,6 +186,10 @@ class SparseBlock(Block):
         lean = np.stack([rows @ offset - roots * (offset @ offset / 2), roots])
         products -= lean.T @ lean[::-1]
         return products
+
+    def row_product_error(self, dtype: np.dtype[Any]) -> float:
+        """Always in float64, and larger for centring the rows last."""
+        return 8 * product_error(DOUBLE.dtype, 1) + product_error(DOUBLE.dtype, self.values.fullest(row=True))
 
     def scores_and_residuals(self, centre: Centre, factors: Array, components: Array, dtype: np.dtype[Any]) -> Array:
         axes = components.astype(float)
@@ -240,7 +240,10 @@ class SparseBlock(Block):
                 kernel("sparse.scatter", 16)(*lines, d, quadratic)
             else:
                 quadratic += (tile.T @ tile).toarray()
-        return Sums(linear, calls.mirrored(quadratic.T).T if products else quadratic, PRODUCT_ERROR[DOUBLE.dtype])
+        if not products:
+            return Sums(linear, quadratic, 0.0)
+        terms = min(n, BLAS_RUN) if from_tiles < from_entries else self.values.fullest(row=False)
+        return Sums(linear, calls.mirrored(quadratic.T).T, product_error(DOUBLE.dtype, terms))
 
     def extremes(self, columns: Array) -> tuple[Array, Array]:
         low, high = np.full(len(columns), np.inf), np.full(len(columns), -np.inf)
@@ -259,17 +262,23 @@ class SparseBlock(Block):
         return None
 
 
-def _add_product(tile: Compressed, gather: bool, vectors: Array, out: Array) -> Array:
-    """Add the tile's lines (or, unless `gather`, their transpose) times the padded `vectors` to `out`."""
+def _add_product(tile: Compressed, transposed: bool, vectors: Array, out: Array) -> Array:
+    """Add the tile, or its transpose, times the padded `vectors` to `out`."""
+    gathers, (n, d) = tile.by_rows != transposed, tile.shape
+    spills = not gathers and out.dtype != DOUBLE.dtype and (transposed or d > n)  # a tall matrix has short rows
+    spilt = calls.aligned_zeros(out.shape, out.dtype) if spills else out
     for span in spans(vectors.shape[1], KERNEL_BYTES // vectors.itemsize):
-        run = kernel("sparse.gather" if gather else "sparse.spread", span.stop - span.start)
-        run(*tile.lines, vectors[:, span], vectors.shape[1], out[:, span], out.shape[1])
-    return out
+        operands = (*tile.lines, vectors[:, span], vectors.shape[1], out[:, span], out.shape[1])
+        if gathers:
+            kernel("sparse.gather", span.stop - span.start)(*operands)
+        else:
+            kernel("sparse.spread", span.stop - span.start, spills)(*operands, spilt[:, span])
+    return np.add(out, spilt, out=out) if spills else out
 
 
 def _fused_product(tile: Compressed, vectors: Array, shift: Array, weights: Array | None) -> tuple[Array, Array]:
     """`tile.T @ T` and T's column sums, for `T = weights * (tile @ vectors + shift)`, reading each CSR row once."""
     weights = ones(tile.shape[0]) if weights is None else np.ascontiguousarray(weights)
-    out, sums = calls.aligned_zeros(vectors.shape, vectors.dtype), np.zeros(len(shift))
-    kernel("sparse.normal_product", len(shift))(*tile.lines, vectors, shift, weights, sums, out)
-    return out, sums
+    (out, spilt), sums = calls.aligned_zeros((2, *vectors.shape), vectors.dtype), np.zeros(len(shift))
+    kernel("sparse.normal_product", len(shift))(*tile.lines, vectors, shift, weights, sums, out, spilt)
+    return np.add(out, spilt, out=out), sums

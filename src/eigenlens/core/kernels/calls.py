@@ -82,16 +82,15 @@ class Scatter:
         # Wide panels keep more sums in flight, but waste more on padding and on the diagonal.
         self.width = unit * (2 if integers else min(3, 1 + d // (4 * unit)))
         self.sums, self.fourth = padded(np.zeros((2, d)), self.width, float)
+        self.depth = 64 if len(self.sums) < 256 else 128  # rows in each sum of floats
         self.products = aligned_zeros((len(self.sums),) * 2, float)
 
     def add(self, x: Array, origin: Array, whole_numbers: bool) -> None:
         width, columns = self.width, len(self.sums)
         start = (*_layout(x), padded(origin, width, self.dtype))
         if not self.integers:
-            depth = 64 if columns < 256 else 128
-            kernel("dense.scatter", width, depth)(
-                *start, aligned_zeros(columns * depth, self.dtype), self.sums, self.products
-            )
+            panels = aligned_zeros(columns * self.depth, self.dtype)
+            kernel("dense.scatter", width, self.depth)(*start, panels, self.sums, self.products)
             return
         panel, pairs = aligned_zeros(width * INTEGER_DEPTH, "f4"), aligned_zeros(columns * INTEGER_DEPTH // 2, "i4")
         dither = np.random.default_rng(0).random(DITHER_VALUES + width, np.float32)

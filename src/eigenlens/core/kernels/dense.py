@@ -80,6 +80,12 @@ def add(out: Pointer, at: int, strip: Any) -> None:
     store(out, at, multiply_add(load(out, at, strip), 1.0, strip))
 
 
+@inline
+def next_random(state: int) -> int:
+    """The next of a sequence of 31-bit numbers, whose high bits look random."""
+    return (state * 1103515245 + 12345) & 0x7FFFFFFF
+
+
 def column_squares(width: int, depth: int) -> Kernel:
     """Add the column sums of B and of B squared, where B is x less its origin."""
 
@@ -163,7 +169,7 @@ def integer_scatter(width: int, depth: int, exact: int) -> Kernel:
                     units[j + column] = (1.0 if square else 0.0) / scales[column]
                 scale = load(scales, 0, zero)
                 for row in range(half):
-                    state = (state * 1103515245 + 12345) & 0x7FFFFFFF
+                    state = next_random(state)
                     low = zero if exact else load(dither, state >> 20, zero)
                     high = zero if exact else load(dither, (state >> 9) & 2047, zero)
                     low = multiply_add(low, scale, load(panel, 2 * row * width, zero))

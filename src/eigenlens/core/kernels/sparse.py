@@ -2,18 +2,34 @@
 
 Line i holds `data[starts[i]:ends[i]]` at the positions `indices[starts[i]:ends[i]] - base`. Only `scatter` needs them
 sorted and free of duplicates. Each public function takes compile-time constants and returns the function to compile.
+
+Equal terms, as in one-hot columns, all round the same way, so that the error of a sum grows with its length. No running
+sum here takes many more than `RUN` terms.
 """
 
 from __future__ import annotations
 
 from typing import Any
 
-from .dense import Kernel, Pointer, add, inline
+from .dense import Kernel, Pointer, add, inline, next_random
 from .strips import load, multiply_add, store, widen, zeros
+
+RUN = 128
 
 
 @inline
 def _gather(data: Pointer, indices: Pointer, start: int, end: int, base: int, b: Pointer, pitch: int, zero: Any) -> Any:
+    total = zero
+    while end - start > 2 * RUN:
+        total = multiply_add(total, 1.0, _gather_run(data, indices, start, start + 2 * RUN, base, b, pitch, zero))
+        start += 2 * RUN
+    return multiply_add(total, 1.0, _gather_run(data, indices, start, end, base, b, pitch, zero))
+
+
+@inline
+def _gather_run(
+    data: Pointer, indices: Pointer, start: int, end: int, base: int, b: Pointer, pitch: int, zero: Any
+) -> Any:
     even = odd = zero  # two sums, so that each addition need not wait for the last
     for at in range(start, end - 1, 2):
         even = multiply_add(even, data[at], load(b, (indices[at] - base) * pitch, zero))
@@ -32,6 +48,19 @@ def _spread(
         store(out, cell, multiply_add(load(out, cell, strip), data[at], strip))
 
 
+@inline
+def _spill(
+    indices: Pointer, start: int, end: int, base: int, out: Pointer, pitch: int, spilt: Pointer, state: int, zero: Any
+) -> int:
+    """After one line in `RUN`, chosen at random, move the sums that it added to. Returns the next random `state`."""
+    if state < 2**31 // RUN:
+        for at in range(start, end):
+            cell = (indices[at] - base) * pitch
+            add(spilt, cell, load(out, cell, zero))
+            store(out, cell, zero)
+    return int(next_random(state))
+
+
 def gather(width: int) -> Kernel:
     """`out += lines @ b`, in `width` columns. The rows of `b` and `out` are `b_pitch` and `out_pitch` apart."""
 
@@ -46,33 +75,36 @@ def gather(width: int) -> Kernel:
     return run
 
 
-def spread(width: int) -> Kernel:
-    """`out += lines.T @ b`, with the arguments of `gather`."""
+def spread(width: int, spills: int) -> Kernel:
+    """`out += lines.T @ b`, with the arguments of `gather`. If it `spills`, a part of the result goes to `spilt`."""
 
     def run(
         data: Pointer, indices: Pointer, starts: Pointer, ends: Pointer, lines: int, base: int,
-        b: Pointer, b_pitch: int, out: Pointer, out_pitch: int,
+        b: Pointer, b_pitch: int, out: Pointer, out_pitch: int, spilt: Pointer,
     ) -> None:  # fmt: skip
-        zero = zeros(b, width)
+        zero, state = zeros(b, width), 1
         for line in range(lines):
             _spread(data, indices, starts[line], ends[line], base, out, out_pitch, load(b, line * b_pitch, zero))
+            if spills:
+                state = _spill(indices, starts[line], ends[line], base, out, out_pitch, spilt, state, zero)
 
     return run
 
 
 def normal_product(width: int) -> Kernel:
-    """Add `lines.T @ T` to `out`, and put T's column sums in `sums`, for `T = weights * (lines @ b + shift)`."""
+    """For `T = weights * (lines @ b + shift)`: add `lines.T @ T` to `out + spilt`, and put T's column sums in `sums`."""
 
     def run(
         data: Pointer, indices: Pointer, starts: Pointer, ends: Pointer, lines: int, base: int,
-        b: Pointer, shift: Pointer, weights: Pointer, sums: Pointer, out: Pointer,
+        b: Pointer, shift: Pointer, weights: Pointer, sums: Pointer, out: Pointer, spilt: Pointer,
     ) -> None:  # fmt: skip
-        zero = zeros(b, width)
+        zero, state = zeros(b, width), 1
         total = widen(zero)
         for line in range(lines):
             scores = _gather(data, indices, starts[line], ends[line], base, b, width, zero)
             scores = multiply_add(zero, weights[line], multiply_add(scores, 1.0, load(shift, 0, zero)))
             _spread(data, indices, starts[line], ends[line], base, out, width, scores)
+            state = _spill(indices, starts[line], ends[line], base, out, width, spilt, state, zero)
             total = multiply_add(total, 1.0, widen(scores))
         store(sums, 0, total)
 

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .. import threads
-from ..contract import DOUBLE, PRODUCT_ERROR, SINGLE
+from .. import narrow, threads
+from ..contract import DOUBLE, SINGLE, product_error
 from ..moments import Moments
 from ..scaling import Problem
 from ..settings import Count, Goal
@@ -37,7 +37,7 @@ def solve(problem: Problem, goal: Goal, source: Source | None) -> Solution | Sho
     with threads.single_blas() if len(problem.factors) >= LARGE_MATRIX else nullcontext():
         matrix = problem.matrix()
         # A factorisation foretells most failures, at a small part of the eigensolver's cost.
-        may_fail = moments.error >= PRODUCT_ERROR[SINGLE.dtype] and (goal.expected or 0) >= len(matrix) >= 64
+        may_fail = moments.is_rough and (goal.expected or 0) >= len(matrix) >= 64
         if may_fail and not is_well_conditioned(matrix, moments.error, 4 * contract.relative):
             return Shortfall(bool(moments.noise))
     values, vectors = pairs = symmetric.solve(matrix, goal, contract)
@@ -47,14 +47,14 @@ def solve(problem: Problem, goal: Goal, source: Source | None) -> Solution | Sho
         return Solution(Eigenpairs(values, _with_inactive(vectors[:, :k], problem.scaling.active)))
     if source and _is_worth_mending(problem):
         return _mended(source, problem, matrix, pairs)
-    float32_error = 1.3 * PRODUCT_ERROR[SINGLE.dtype]  # with an origin as far from the mean as usual
+    float32_error = 1.3 * product_error(SINGLE.dtype, narrow.RUN)  # with an origin as far from the mean as usual
     return Shortfall(bool(moments.noise) and k == resolved(float32_error))
 
 
 def _spoils_spare_components(problem: Problem, goal: Goal, k: int) -> bool:
     """One past the rank has the whole matrix's error for its residual, which is too much if the origin was far off."""
     are_kept = k == problem.shape.rank < min(goal.expected or 0, problem.shape.columns)
-    return are_kept and problem.contract == DOUBLE and problem.moments.error > 3 * PRODUCT_ERROR[DOUBLE.dtype]
+    return are_kept and problem.contract == DOUBLE and problem.moments.error > DOUBLE.floor / 3
 
 
 def _is_worth_mending(problem: Problem) -> bool:

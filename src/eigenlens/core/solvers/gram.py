@@ -11,7 +11,7 @@ import numpy as np
 
 from .. import threads
 from ..blocks.base import Block
-from ..contract import DOUBLE, PRODUCT_ERROR
+from ..contract import DOUBLE
 from ..moments import Centre
 from ..scaling import Problem
 from ..settings import Goal
@@ -26,14 +26,14 @@ Tile = tuple[slice, Block, Centre, Array]  # some columns: where they are, their
 
 def solve(source: ArraySource, problem: Problem, goal: Goal) -> tuple[Eigenpairs, bool]:
     """The eigenpairs, and whether they took the route that does not square."""
-    block, contract = source.block, problem.contract
+    contract = problem.contract
     # Vectors from float32 must be made orthonormal afterwards. For many, that costs more than float32 saves.
     first, precision = (DOUBLE.dtype, DOUBLE) if goal.wants_most(source.n_rows) else (problem.dtype, contract)
     for dtype in dict.fromkeys([first, DOUBLE.dtype]):
         matrix = _row_products(source, problem, dtype)
         values, vectors = pairs = symmetric.solve(matrix, goal, precision)
         k = goal.count(values)
-        error = PRODUCT_ERROR[dtype] * (1 if block.is_dense else 8)  # sparse rows are centred last
+        error = source.block.row_product_error(dtype)
         if k == contract.resolved(matrix.diagonal(), values[:k], vectors, error):
             return to_columns(source, problem, Eigenpairs(values, vectors[:, :k]), dtype), False
     times, products_in = product(source, problem), partial(_turned_row_products, source, problem)

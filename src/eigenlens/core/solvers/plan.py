@@ -13,10 +13,11 @@ from ..sources.array import ArraySource
 from ..sources.base import Source
 from . import krylov, lanczos, symmetric
 from .linalg import SMALL_MATRIX
-from .sample import Sample
+from .sample import Sample, has_dependent_columns
 
 Route = Literal["covariance", "gram", "krylov"]
 MOST_PASSES = 5000
+ROUNDED_FROM = 16_000  # rows; with fewer, 16-bit products save too little to risk a second eigenproblem
 
 
 class Plan(NamedTuple):
@@ -37,6 +38,8 @@ def choose(source: Source, settings: Settings, may_square_columns: bool = True) 
 
     if may_square_columns and d <= max(64, min(source.n_rows, 200)):
         return Plan("covariance", f"{d} columns make small cross products")
+    if source.block.is_dense and source.n_rows <= min(SMALL_MATRIX, d / 1.5) and source.block.cells < 10**6:
+        return Plan("gram", f"{source.n_rows} rows of {d:,} columns make small products with each other")
     return _by_cost(source, settings, may_square_columns)
 
 
@@ -105,15 +108,19 @@ def may_round(source: Source, keep: Keep) -> bool:
     if not isinstance(source, ArraySource):
         return False
     d, k = source.n_columns, keep.expected
-    return source.n_rows >= d * (16 if k is not None and k <= d / 4 else 300 if not keep.needs_all else 2000)
+    rows_per_column = 16 if k is not None and k <= d / 4 else 300 if not keep.needs_all else 2000
+    return source.n_rows >= max(d * rows_per_column, ROUNDED_FROM)
 
 
 def outruns_float32(source: Source, keep: Keep) -> bool:
-    """Whether every component of nearly square data is wanted. The last are then tiny, even in pure noise."""
+    """Whether every component is wanted and the last are tiny, as they are in nearly square data, even pure noise."""
     if not isinstance(source, ArraySource):
         return False
     n, d = source.block.shape
-    return n < 1.5 * d and (keep.expected or 0) >= min(n, d) - 1
+    if (keep.expected or 0) < min(n, d) - 1:
+        return False
+    is_worth_sampling = n > 32 * d and n * d > 2**17 and source.block.is_dense and source.block.on_host
+    return n < 1.5 * d or (is_worth_sampling and has_dependent_columns(source))
 
 
 def _square_fits(size: int, workers: int) -> bool:

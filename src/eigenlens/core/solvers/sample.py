@@ -9,10 +9,22 @@ from functools import cached_property
 import numpy as np
 
 from .. import threads
+from ..contract import SINGLE, product_error
 from ..sources.array import ArraySource
 from ..types import Array
+from .linalg import is_well_conditioned
 
 RUNS, RUN = 12, 8  # so many runs of so many rows, spread evenly
+
+
+def has_dependent_columns(source: ArraySource) -> bool:
+    """Whether some direction has too little variance for float32 products, going by four rows for each column."""
+    apart = source.n_rows // RUNS
+    chosen = apart * np.arange(RUNS)[:, None] + np.arange(min(source.n_columns // 3 + RUN, apart))
+    with np.errstate(all="ignore"):
+        rows = source.block.taken(chosen.ravel()).to_numpy()
+        rows -= rows.mean(axis=0)
+        return not is_well_conditioned(rows.T @ rows, product_error(SINGLE.dtype, 1), 4 * SINGLE.relative)
 
 
 @dataclass
