@@ -41,7 +41,7 @@ def fit(source: Source, settings: Settings, chosen: plan.Plan | None = None, nor
             settings = replace(settings, keep=settings.keep._replace(expected=chosen.guess))
         dtype = DOUBLE.dtype if small else source.contract.dtype
         if chosen.route == "covariance":
-            if dtype != DOUBLE.dtype and plan.outruns_float32(source, settings.keep):
+            if dtype != DOUBLE.dtype and plan.skips_float32(source, settings.keep):
                 dtype = DOUBLE.dtype
             return _by_covariance(source, settings, chosen.reason, dtype, plan.may_round(source, settings.keep))
         moments = _summarize(source, False, dtype)

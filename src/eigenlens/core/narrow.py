@@ -11,8 +11,6 @@ from .types import Array
 FEW_VECTORS = 2
 SHORT_ROW = 16  # numbers
 FOLD = 128  # rows
-RUN = 128  # rows
-SMALL_SQUARE = 96  # columns
 
 
 def product(matrix: Any, vectors: Array) -> Array:
@@ -23,13 +21,6 @@ def product(matrix: Any, vectors: Array) -> Array:
     for column in range(len(out)):
         out[column] = matrix @ vectors[:, column]
     return out.T
-
-
-def in_runs(left: Array, right: Array) -> Array:
-    """`left.T @ right`, summed a `RUN` at a time. That is more exact, and no slower for a small result."""
-    whole = len(left) - len(left) % RUN
-    a, b = (side[:whole].reshape(-1, RUN, side.shape[1]) for side in (left, right))
-    return np.add(np.add.reduce(a.transpose(0, 2, 1) @ b), left[whole:].T @ right[whole:])
 
 
 def with_row(operation: np.ufunc, rows: Array, row: Array, out: Array) -> Array:

@@ -266,23 +266,24 @@ class Block(ABC):
 
     def sums(self, origin: Array, unit: Array | None, products: bool, dtype: np.dtype[Any], rough: bool) -> Sums:
         linear = quadratic = None
-        long_float32 = products and dtype == SINGLE.dtype and self.on_host
-        in_runs = long_float32 and self.shape[1] <= narrow.SMALL_SQUARE
         square = self.cross_products if products else self._column_squares
         for span, tile in self._tiles_to_square(origin, dtype, products):
             rows = self._weighted(span, tile, dtype, 0.5)
             rows = rows if unit is None else rows / self.native(unit, dtype)
             roots = self.native(ones(rows.shape[0]) if self.weights is None else np.sqrt(self.weights[span]), dtype)
-            linear = added(linear, narrow.in_runs(roots[:, None], rows)[0] if long_float32 else self.host(roots @ rows))
-            quadratic = added(quadratic, narrow.in_runs(rows, rows) if in_runs else self.host(square(rows)))
+            linear = added(linear, self.host(self._column_sums(roots, rows)))
+            quadratic = added(quadratic, self.host(square(rows)))
         assert linear is not None and quadratic is not None
-        return Sums(linear, quadratic, product_error(dtype, min(self.shape[0], narrow.RUN if in_runs else BLAS_RUN)))
+        return Sums(linear, quadratic, product_error(dtype, min(self.shape[0], BLAS_RUN)))
 
     def _tiles_to_square(self, origin: Array, dtype: np.dtype[Any], products: bool) -> Iterator[tuple[slice, Native]]:
         return self.tiles(origin, dtype)
 
     def cross_products(self, rows: Native) -> Native:
         return rows.T @ rows
+
+    def _column_sums(self, weights: Native, rows: Native) -> Native:
+        return weights @ rows
 
     def _column_squares(self, rows: Native) -> Native:
         return np.einsum("ij,ij->j", rows, rows)

@@ -63,7 +63,7 @@ class DenseBlock(Block):
     def guess_origin(self, dtype: np.dtype[Any]) -> Array:
         """Zero, if that is near enough: without a kernel, shifting takes a copy."""
         origin = super().guess_origin(dtype)
-        if self.compiled or self.cells < 16 * TINY or self.dtype != dtype:
+        if self.compiled or self.cells < 16 * TINY or self.dtype.kind != "f":
             return origin
         is_near = origin**2 <= 0.6 * FAR_SHIFT[dtype] * np.var(self._sample((self.shape[0] // 48) | 1), 0, float)
         return np.zeros_like(origin) if is_near.all() else origin
@@ -81,6 +81,9 @@ class DenseBlock(Block):
             low_bits = values & 2047
             np.subtract(values - low_bits, origin, out=out)
             return np.add(out, low_bits, out=out)
+        if not np.count_nonzero(origin):
+            out[:] = values
+            return out
         wide = values.dtype.kind == "f" and values.dtype.itemsize > out.itemsize
         return narrow.with_row(np.subtract, values, origin if wide else origin.astype(out.dtype, copy=False), out)
 
@@ -104,7 +107,8 @@ class DenseBlock(Block):
         return max(512 if by_columns or width > 32 else 32, self.tile_cells // max(self.shape[1], width) // 16 * 16)
 
     def _tiles(self, origin: Array, dtype: np.dtype[Any], rows: int) -> Iterator[tuple[slice, Array]]:
-        buffer = None if self._is_ready(origin, dtype) else self._buffer(min(rows, self.shape[0]), dtype)
+        # The spare rows keep the columns of a column-major tile from lying a power of two apart.
+        buffer = None if self._is_ready(origin, dtype) else self._buffer(min(rows + 16, self.shape[0]), dtype)
         for span in spans(self.shape[0], rows):
             part = self.values[span, :]
             yield span, part if buffer is None else self._shift_into(buffer[: part.shape[0]], part, origin)
@@ -115,6 +119,15 @@ class DenseBlock(Block):
         if dtype == SINGLE.dtype:
             return self._tiles(origin, dtype, min(rows, 8192 if products else 256))
         return self._tiles(origin, dtype, SUMMED_AT_ONCE if products and self._is_ready(origin, dtype) else rows)
+
+    def _column_sums(self, weights: Array, rows: Array) -> Array:
+        """BLAS does not cut a product with one vector into runs, which float32 needs."""
+        (n, d), run = rows.shape, BLAS_RUN // 2
+        if rows.dtype == DOUBLE.dtype or n <= run:
+            return weights @ rows
+        cut = n - n % run
+        runs = weights[:cut].reshape(-1, 1, run) @ rows[:cut].reshape(-1, run, d)
+        return np.add(runs.sum(axis=(0, 1)), weights[cut:] @ rows[cut:])
 
     def operand(self, vectors: Array, dtype: np.dtype[Any]) -> Array:
         vectors = vectors.astype(dtype, copy=False)

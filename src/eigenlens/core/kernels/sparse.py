@@ -92,7 +92,7 @@ def spread(width: int, spills: int) -> Kernel:
 
 
 def normal_product(width: int) -> Kernel:
-    """For `T = weights * (lines @ b + shift)`: add `lines.T @ T` to `out + spilt`, and put T's column sums in `sums`."""
+    """Add `lines.T @ T` to `out + spilt`, and T's column sums to `sums`, for `T = weights * (lines @ b + shift)`."""
 
     def run(
         data: Pointer, indices: Pointer, starts: Pointer, ends: Pointer, lines: int, base: int,
@@ -106,7 +106,7 @@ def normal_product(width: int) -> Kernel:
             _spread(data, indices, starts[line], ends[line], base, out, width, scores)
             state = _spill(indices, starts[line], ends[line], base, out, width, spilt, state, zero)
             total = multiply_add(total, 1.0, widen(scores))
-        store(sums, 0, total)
+        add(sums, 0, total)
 
     return run
 

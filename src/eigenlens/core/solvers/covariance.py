@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .. import narrow, threads
+from .. import threads
 from ..contract import DOUBLE, SINGLE, product_error
 from ..moments import Moments
 from ..scaling import Problem
@@ -17,6 +17,7 @@ from ..sources.base import Source
 from ..types import Array
 from . import symmetric, tail
 from .linalg import LARGE_MATRIX, Eigenpairs, Product, is_well_conditioned, refined_root, singular_pairs, square_root
+from .sample import SAMPLED_FROM
 
 
 class Solution(NamedTuple):
@@ -37,17 +38,17 @@ def solve(problem: Problem, goal: Goal, source: Source | None) -> Solution | Sho
     with threads.single_blas() if len(problem.factors) >= LARGE_MATRIX else nullcontext():
         matrix = problem.matrix()
         # A factorisation foretells most failures, at a small part of the eigensolver's cost.
-        may_fail = moments.is_rough and (goal.expected or 0) >= len(matrix) >= 64
+        may_fail = moments.is_rough and (goal.expected or 0) >= len(matrix) >= max(64, moments.count / SAMPLED_FROM)
         if may_fail and not is_well_conditioned(matrix, moments.error, 4 * contract.relative):
             return Shortfall(bool(moments.noise))
-    values, vectors = pairs = symmetric.solve(matrix, goal, contract)
+    values, vectors = pairs = symmetric.solve(matrix, goal, contract, moments.is_rough)
     k = goal.count(values)
     resolved = partial(contract.resolved, matrix.diagonal(), values[:k], vectors)
     if k == resolved(moments.error, moments.noise) and not (source and _spoils_spare_components(problem, goal, k)):
         return Solution(Eigenpairs(values, _with_inactive(vectors[:, :k], problem.scaling.active)))
     if source and _is_worth_mending(problem):
         return _mended(source, problem, matrix, pairs)
-    float32_error = 1.3 * product_error(SINGLE.dtype, narrow.RUN)  # with an origin as far from the mean as usual
+    float32_error = 1.3 * product_error(SINGLE.dtype, 128)  # with an origin as far from the mean as usual
     return Shortfall(bool(moments.noise) and k == resolved(float32_error))
 
 

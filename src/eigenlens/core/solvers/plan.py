@@ -13,7 +13,7 @@ from ..sources.array import ArraySource
 from ..sources.base import Source
 from . import krylov, lanczos, symmetric
 from .linalg import SMALL_MATRIX
-from .sample import Sample, has_dependent_columns
+from .sample import SAMPLED_FROM, Sample, has_dependent_columns
 
 Route = Literal["covariance", "gram", "krylov"]
 MOST_PASSES = 5000
@@ -112,15 +112,18 @@ def may_round(source: Source, keep: Keep) -> bool:
     return source.n_rows >= max(d * rows_per_column, ROUNDED_FROM)
 
 
-def outruns_float32(source: Source, keep: Keep) -> bool:
-    """Whether every component is wanted and the last are tiny, as they are in nearly square data, even pure noise."""
+def skips_float32(source: Source, keep: Keep) -> bool:
+    """Whether float32 products would save nothing, or would lose the last of all the components.
+
+    Those are tiny in nearly square data, even in pure noise.
+    """
     if not isinstance(source, ArraySource):
         return False
-    n, d = source.block.shape
-    if (keep.expected or 0) < min(n, d) - 1:
-        return False
-    is_worth_sampling = n > 32 * d and n * d > 2**17 and source.block.is_dense and source.block.on_host
-    return n < 1.5 * d or (is_worth_sampling and has_dependent_columns(source))
+    block, (n, d) = source.block, source.block.shape
+    if not (block.is_dense and block.on_host) or (d <= 32 and not block.compiled):
+        return True
+    wants_all = (keep.expected or 0) >= min(n, d) - 1
+    return wants_all and (n < 1.5 * d or (n > SAMPLED_FROM * d and has_dependent_columns(source)))
 
 
 def _square_fits(size: int, workers: int) -> bool:

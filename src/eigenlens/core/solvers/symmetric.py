@@ -16,7 +16,7 @@ from ..types import Array
 from . import lanczos, tail
 from .linalg import LARGE_MATRIX, SMALL_MATRIX, Eigenpairs, eigenpairs, eigenpairs_cost, multiply, some_eigenpairs
 
-STEPS_FROM = 96  # for a smaller matrix, the extra calls into LAPACK cost more than they save
+STEPS_FROM = 66  # for a smaller matrix, the extra calls into LAPACK cost more than they save
 
 
 def flatness_of(effective_rank: float, size: int) -> float:
@@ -29,7 +29,7 @@ def cost(size: int, goal: Goal, contract: Contract, flatness: float) -> float:
     return min(_direct_cost(size, goal, contract, flatness), _lanczos_cost(size, goal, contract, flatness))
 
 
-def solve(matrix: Array, goal: Goal, contract: Contract) -> Eigenpairs:
+def solve(matrix: Array, goal: Goal, contract: Contract, is_rough: bool = False) -> Eigenpairs:
     """`matrix` has trace 1. The vectors have the dtype that they were found in; any that cost nothing are included."""
     size = len(matrix)
     if size < STEPS_FROM:
@@ -38,10 +38,10 @@ def solve(matrix: Array, goal: Goal, contract: Contract) -> Eigenpairs:
     if _lanczos_cost(size, goal, contract, flatness) < _direct_cost(size, goal, contract, flatness):
         with suppress(lanczos.OverBudget):
             return _by_lanczos(matrix, goal, contract)
-    in_float32, in_steps = _takes_float32(size, goal, contract, flatness), _takes_steps(size, goal)
+    in_float32, in_steps = _takes_float32(size, goal, contract, flatness, is_rough), _takes_steps(size, goal)
     few = _few(size, goal)
-    # SciPy has its own BLAS, whose threads would go on spinning in the way of NumPy's.
-    with threads.single_blas() if size < LARGE_MATRIX and (in_float32 or in_steps) else nullcontext():
+    # Threads slow a small problem down. SciPy has its own BLAS, whose threads would go on spinning in NumPy's way.
+    with threads.single_blas() if size < (LARGE_MATRIX if in_float32 or in_steps else SMALL_MATRIX) else nullcontext():
         if in_float32 and (pairs := _in_float32(matrix, goal.count, few)).vectors.size:
             return pairs
         return some_eigenpairs(matrix, goal.count, DOUBLE.dtype, few) if in_steps else eigenpairs(matrix, len)
@@ -90,13 +90,19 @@ def _takes_steps(size: int, goal: Goal) -> bool:
     return size >= STEPS_FROM and goal.has_scipy and not goal.wants_most(size)
 
 
-def _takes_float32(size: int, goal: Goal, contract: Contract, flatness: float) -> bool:
-    """Whether the wanted eigenvalues are likely to be within its reach. The others are then less exact."""
+def _takes_float32(size: int, goal: Goal, contract: Contract, flatness: float, is_rough: bool = False) -> bool:
+    """Whether the wanted eigenvalues are likely to be within its reach. The others are then less exact.
+
+    A rough matrix is of no use for eigenvalues far below the mean, so it is enough that the mean is well within reach.
+    """
     if contract != SINGLE or (goal.needs_all and not goal.wants_most(size)):
         return False
     if size >= LARGE_MATRIX and goal.expected is not None and not goal.wants_most(size):
         return True
-    return (goal.has_scipy or size >= LARGE_MATRIX) and flatness > (0.99 if goal.needs_all else 0.5)
+    least = 0.99 if goal.needs_all else 0.5
+    if is_rough and goal.wants_most(size):
+        least = min(least, flatness_of(max(8, (size / 100) ** 2), size))
+    return (goal.has_scipy or size >= LARGE_MATRIX) and flatness > least
 
 
 def _direct_cost(size: int, goal: Goal, contract: Contract, flatness: float) -> float:
