@@ -11,6 +11,7 @@ import numpy as np
 from ..errors import ConvergenceError, EigenlensError
 from . import threads
 from .contract import DOUBLE
+from .keep import Keep
 from .model import Model
 from .moments import Moments
 from .scaling import Problem
@@ -35,7 +36,7 @@ class Fit(NamedTuple):
 def fit(source: Source, settings: Settings, chosen: plan.Plan | None = None, norms: Array | None = None) -> Fit:
     """`norms` are those of the centred columns as observed, with gaps. What filling lost of them counts as noise."""
     small = isinstance(source, ArraySource) and source.n_rows * source.n_columns < SMALL_JOB
-    with nullcontext() if small else _thread_policy(source), source.working():
+    with nullcontext() if small else _thread_policy(source, settings.keep), source.working():
         chosen = chosen or plan.choose(source, settings, may_square_columns=norms is None)
         if chosen.guess is not None:
             settings = replace(settings, keep=settings.keep._replace(expected=chosen.guess))
@@ -71,7 +72,7 @@ def fit(source: Source, settings: Settings, chosen: plan.Plan | None = None, nor
         )
 
 
-def _thread_policy(source: Source) -> AbstractContextManager[None]:
+def _thread_policy(source: Source, keep: Keep) -> AbstractContextManager[None]:
     """NumPy's BLAS, SciPy's and we each have threads, and idle ones of BLAS spin in the way of the others.
 
     So BLAS keeps its threads only for a large eigenproblem, or where they alone do the work.
@@ -81,8 +82,10 @@ def _thread_policy(source: Source) -> AbstractContextManager[None]:
     side = min(source.block.shape)
     if source.workers > 1:
         keeps_threads = side >= LARGE_MATRIX
+    elif source.block.is_dense:
+        keeps_threads = not LARGE_MATRIX <= side < 2 * LARGE_MATRIX
     else:
-        keeps_threads = side >= 2 * LARGE_MATRIX or (source.block.is_dense and side < LARGE_MATRIX)
+        keeps_threads = side >= 2 * LARGE_MATRIX and 30 * (keep.expected or side) > side
     return threads.exclusive() if keeps_threads else threads.single_blas()
 
 

@@ -18,8 +18,9 @@ class Held:
     """
 
     def __init__(self, matrix: Any, left: Array, right: Array) -> None:
-        # Starting a line costs as much as several entries, so the fewer and longer ones are stored.
-        self.matrix = copy(matrix.asformat("csc" if matrix.shape[0] > matrix.shape[1] else "csr"))
+        # Starting a line costs as much as several entries, so a matrix is turned if it then has far fewer.
+        n, d = matrix.shape
+        self.matrix = copy(matrix.asformat("csc" if n > 2 * d else "csr" if d > 2 * n else matrix.format))
         self.matrix.data, self.left, self.right = (a.astype(complex) for a in (self.matrix.data, left, right))
         self.transposed = self.matrix.T
 

@@ -26,7 +26,7 @@ from .compressed import Compressed
 from .held import Held
 from .summing import Sums
 
-SUMMED_AT_ONCE = 2**16  # rows; longer float32 sums lose too much
+TILE_ROWS = 2**16  # their scores stay in the cache
 COPIED_AT_ONCE = 2**19  # stored entries
 CACHED_COLUMNS = 4096  # with no more, a full register of vectors stays in the cache and costs no more than half of one
 KERNEL_BYTES = 256  # of a row of the dense side, which must fit in registers
@@ -113,7 +113,7 @@ class SparseBlock(Block):
             self._ranges[step] = [(span, self.values[span, :]) for span in spans(self.shape[0], step)]
         return self._ranges[step]
 
-    def _copies(self, origin: Array, most_rows: int = SUMMED_AT_ONCE) -> Iterator[tuple[slice, Any]]:
+    def _copies(self, origin: Array, most_rows: int = TILE_ROWS) -> Iterator[tuple[slice, Any]]:
         """`values - origin` as float64 CSR copies of bounded size, sorted and free of duplicates."""
         n, d = self.shape
         step = min(most_rows, max(16, max(COPIED_AT_ONCE, 16 * d) * n // max(self.cells, 1)))
@@ -132,7 +132,9 @@ class SparseBlock(Block):
         return rows.astype(dtype, copy=False)
 
     def tiles(self, origin: Array, dtype: np.dtype[Any], width: int = 0) -> Iterator[tuple[slice, Compressed]]:
-        step = min(SUMMED_AT_ONCE, max(256, 2**22 // max(width, 1)))
+        (n, d), entries = self.shape, max(self.cells, 1)
+        # Each tile costs a pass over the columns, and in CSC a search in each.
+        step = min(max(TILE_ROWS, (30 if self.values.by_rows else 300) * d * n // entries), 2**23 // max(width, 1) + 256)
         if np.count_nonzero(origin):
             return ((span, Compressed.of(tile)) for span, tile in self._copies(origin, step))
         return iter(self._row_ranges(step))
@@ -149,7 +151,7 @@ class SparseBlock(Block):
 
     def transposed_times(self, tile: Compressed, vectors: Array) -> Array:
         if not self.compiled:
-            return narrow.product(tile.transposed, vectors)
+            return narrow.product(tile.transposed, vectors.astype(float, copy=False))  # SciPy sums in one long run
         return _add_product(tile, True, vectors, calls.aligned_zeros((tile.shape[1], vectors.shape[1]), vectors.dtype))
 
     def _affine_tile(self, tile: Compressed, operand: Array, shift: Array, out: Array | None) -> Array:

@@ -113,17 +113,17 @@ def may_round(source: Source, keep: Keep) -> bool:
 
 
 def skips_float32(source: Source, keep: Keep) -> bool:
-    """Whether float32 products would save nothing, or would lose the last of all the components.
+    """Whether float32 products are likely to lose the smallest components, or save too little to risk that.
 
-    Those are tiny in nearly square data, even in pure noise.
+    The last are tiny in nearly square data, even in pure noise.
     """
     if not isinstance(source, ArraySource):
         return False
     block, (n, d) = source.block, source.block.shape
-    if not (block.is_dense and block.on_host) or (d <= 32 and not block.compiled):
+    k = min(keep.expected or 0, d)
+    if not (block.is_dense and block.on_host) or (not block.compiled and d <= 32 and k >= min(10, d - 1)):
         return True
-    wants_all = (keep.expected or 0) >= min(n, d) - 1
-    return wants_all and (n < 1.5 * d or (n > SAMPLED_FROM * d and has_dependent_columns(source)))
+    return k >= min(n, d) - 1 and (n < 1.5 * d or (n > SAMPLED_FROM * d and has_dependent_columns(source)))
 
 
 def _square_fits(size: int, workers: int) -> bool:
