@@ -31,6 +31,24 @@ def test_scatter(layout, n, d, stored, dtype, integers, error):
     np.testing.assert_allclose(calls.column_squares(x, origin, np.dtype(dtype))[1], (shifted**2).sum(axis=0), rtol=1e-5)
 
 
+@pytest.mark.skipif(not sys.platform.startswith("linux"), reason="uses mprotect")
+def test_scatter_reads_nothing_past_the_end_of_the_array(tmp_path):
+    script = """
+import ctypes, mmap, numpy as np
+from eigenlens.core.kernels import calls
+size = 2**20
+memory = np.frombuffer(mmap.mmap(-1, 2 * size), "f4")
+assert ctypes.CDLL(None).mprotect(ctypes.c_void_p(memory.ctypes.data + size), size, 0) == 0
+for n, d, order in [(n, d, order) for n in (64, 129, 320) for d in (1, 3, 21, 70) for order in "CF"]:
+    x = memory[size // 4 - n * d : size // 4].reshape((n, d), order=order)
+    scatter = calls.Scatter(d, x.dtype, False)
+    scatter.add(x, np.ones(d), False)
+    assert (scatter.result()[1] == n).all() and (calls.column_squares(x, np.ones(d), x.dtype)[1] == n).all()
+print("done")
+"""
+    assert run(script, tmp_path) == ["done"]
+
+
 def test_the_estimate_of_rounding_error_is_honest():
     x, scatter = np.sign(RNG.normal(size=(4096, 64))).astype("f4") * 0.3, calls.Scatter(64, np.dtype("f4"), True)
     scatter.add(x, np.zeros(64), whole_numbers=False)
@@ -110,12 +128,13 @@ from eigenlens.core.kernels import loader
 loader.vector_bytes = lambda: {width}
 from eigenlens.core.kernels import calls
 for d, dtype, integers in [(7, "f8", False), (101, "f8", False), (70, "f4", False), (70, "f4", True)]:
-    x = np.random.default_rng(0).normal(size=(300, d)).astype(dtype)
-    scatter = calls.Scatter(d, x.dtype, integers)
-    scatter.add(x, np.zeros(d), False)
-    print(np.allclose(scatter.result()[1], x.T @ x, atol=0.03))
+    for order in "CF":
+        x = np.random.default_rng(0).normal(size=(300, d)).astype(dtype, order)
+        scatter = calls.Scatter(d, x.dtype, integers)
+        scatter.add(x, np.zeros(d), False)
+        print(np.allclose(scatter.result()[1], x.T @ x, atol=0.03))
 """
-    assert run(script, tmp_path) == ["True"] * 4
+    assert run(script, tmp_path) == ["True"] * 8
 
 
 def test_small_jobs_load_no_compiler(tmp_path):

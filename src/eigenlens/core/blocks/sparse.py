@@ -132,9 +132,9 @@ class SparseBlock(Block):
         return rows.astype(dtype, copy=False)
 
     def tiles(self, origin: Array, dtype: np.dtype[Any], width: int = 0) -> Iterator[tuple[slice, Compressed]]:
-        (n, d), entries = self.shape, max(self.cells, 1)
-        # Each tile costs a pass over the columns, and in CSC a search in each.
-        step = min(max(TILE_ROWS, (30 if self.values.by_rows else 300) * d * n // entries), 2**23 // max(width, 1) + 256)
+        # A tile costs a pass over the columns, and in CSC a search in each, so each column should have some entries.
+        least = (30 if self.values.by_rows else 300) * math.prod(self.shape) // max(self.cells, 1)
+        step = min(max(TILE_ROWS, least), max(256, 2**23 // max(width, 1)))
         if np.count_nonzero(origin):
             return ((span, Compressed.of(tile)) for span, tile in self._copies(origin, step))
         return iter(self._row_ranges(step))

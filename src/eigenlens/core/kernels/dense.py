@@ -11,7 +11,7 @@ from typing import Any
 from numba import njit
 
 from .calls import INTEGER_NORM
-from .strips import load, multiply_add, prefetch, round_pairs, store, widen, zeros
+from .strips import TURNED, load, multiply_add, prefetch, round_pairs, store, store_turned, widen, zeros
 
 Kernel = Callable[..., None]
 Pointer = Any
@@ -35,20 +35,21 @@ def _tile(a: Pointer, at: int, across: int, down: int, b: Pointer, start: int, s
 
 @inline
 def _shift(
-    x: Pointer, at: int, down: int, across: int, rows: int, columns: int, origin: Pointer, first: int,
+    x: Pointer, n: int, d: int, down: int, across: int, top: int, rows: int, first: int, origin: Pointer,
     panel: Pointer, start: int, width: int, zero: Any,
 ) -> None:  # fmt: skip
-    """Copy `columns` columns from `first` on, less their origin, into a panel whose rows are `width` apart."""
-    at += first * across
-    if across == 1 and columns == width:
-        shift = load(origin, first, zero)
+    """Copy `rows` rows and `width` columns, less their origin, into a panel. Any past the last column hold junk."""
+    at, columns, shift, done = top * down + first * across, min(width, d - first), load(origin, first, zero), 0
+    if across == 1 and (columns == width or (down == d and top + rows + width <= n)):
         for row in range(rows):
             store(panel, start + row * width, multiply_add(load(x, at + row * down, zero), -1.0, shift))
-    else:
-        for column in range(columns):
-            shift = origin[first + column]
-            for row in range(rows):
-                panel[start + row * width + column] = x[at + row * down + column * across] - shift
+        return
+    while down == 1 and done + TURNED <= rows:
+        store_turned(panel, start + done * width, x, at + done, across, columns, shift)
+        done += TURNED
+    for column in range(columns):
+        for row in range(done, rows):
+            panel[start + row * width + column] = x[at + row * down + column * across] - origin[first + column]
 
 
 @inline
@@ -96,7 +97,7 @@ def column_squares(width: int, depth: int) -> Kernel:
         for top in range(0, n, depth):
             rows = min(depth, n - top)
             for j in range(0, d, width):
-                _shift(x, top * down, down, across, rows, min(width, d - j), origin, j, panel, 0, width, zero)
+                _shift(x, n, d, down, across, top, rows, j, origin, panel, 0, width, zero)
                 add(out, j, widen(_add_sums(panel, 0, rows, width, sums, j, zero)))
 
     return run
@@ -124,7 +125,7 @@ def scatter(width: int, depth: int) -> Kernel:
         for top in range(0, n, depth):
             rows = min(depth, n - top)
             for j in range(0, d, width):
-                _shift(x, top * down, down, across, rows, min(width, d - j), origin, j, panels, j * depth, width, zero)
+                _shift(x, n, d, down, across, top, rows, j, origin, panels, j * depth, width, zero)
                 _add_sums(panels, j * depth, rows, width, sums, j, zero)
             ahead, end = (top + depth) * down, (top + 2 * depth) * down
             for i in range(0, d, 4):
@@ -157,10 +158,10 @@ def integer_scatter(width: int, depth: int, exact: int) -> Kernel:
         for top in range(0, n, depth):
             rows = min(depth, n - top)
             for j in range(0, d, width):
-                if rows < depth or d - j < width:
+                if rows < depth:
                     for row in range(depth):
                         store(panel, row * width, zero)
-                _shift(x, top * down, down, across, rows, min(width, d - j), origin, j, panel, 0, width, zero)
+                _shift(x, n, d, down, across, top, rows, j, origin, panel, 0, width, zero)
                 store(units, j, _add_sums(panel, 0, rows, width, sums, j, zero))
                 for column in range(width):
                     square = units[j + column]

@@ -6,7 +6,7 @@ types, which compile for any processor. An int32 lane holds two 16-bit numbers, 
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from llvmlite import ir
@@ -17,6 +17,7 @@ from numba.extending import intrinsic, models, register_model
 from .loader import vector_bytes
 
 INT32 = ir.IntType(32)
+TURNED = 16  # rows that `store_turned` moves: a whole number of registers at any width
 
 
 class Strip(types.Type):  # type: ignore[misc]
@@ -44,9 +45,13 @@ def _addresses(builder: Any, pointer: Any, start: Any, element: Any, strip: Stri
     return [builder.gep(first, [INT32(index)]) for index in strip.registers]
 
 
+def _mask(lanes: Sequence[int]) -> Any:
+    return ir.VectorType(INT32, len(lanes))(list(lanes))
+
+
 def _splat(builder: Any, scalar: Any, lanes: int) -> Any:
     vector = builder.insert_element(ir.VectorType(scalar.type, lanes)(ir.Undefined), scalar, INT32(0))
-    return builder.shuffle_vector(vector, vector, ir.VectorType(INT32, lanes)([0] * lanes))
+    return builder.shuffle_vector(vector, vector, _mask([0] * lanes))
 
 
 def _convert(builder: Any, vector: Any, source: Any, target: Any, element: Any) -> Any:
@@ -59,12 +64,22 @@ def _convert(builder: Any, vector: Any, source: Any, target: Any, element: Any) 
     return operation(vector, ir.VectorType(element, vector.type.count))
 
 
+def _transposed(builder: Any, registers: list[Any]) -> list[Any]:
+    """A square of registers, transposed by interleaving its halves until each number is back in line."""
+    half = len(registers) // 2
+    masks = [_mask([first + lane // 2 + lane % 2 * 2 * half for lane in range(2 * half)]) for first in (0, half)]
+    for _ in range(half.bit_length()):
+        pairs = zip(registers[:half], registers[half:], strict=True)
+        registers = [builder.shuffle_vector(a, b, mask) for a, b in pairs for mask in masks]
+    return registers
+
+
 def _pair_products(builder: Any, left: Any, right: Any) -> Any:
     """Per lane, the dot product of two pairs of int16: one instruction on x86."""
     lanes = left.type.count
     halves, wide = ir.VectorType(ir.IntType(16), 2 * lanes), ir.VectorType(INT32, 2 * lanes)
     products = builder.mul(*(builder.sext(builder.bitcast(side, halves), wide) for side in (left, right)))
-    even, odd = (ir.VectorType(INT32, lanes)(list(range(first, 2 * lanes, 2))) for first in (0, 1))
+    even, odd = (_mask(range(first, 2 * lanes, 2)) for first in (0, 1))
     return builder.add(
         builder.shuffle_vector(products, products, even), builder.shuffle_vector(products, products, odd)
     )
@@ -108,6 +123,33 @@ def store(_: Any, pointer: Any, start: Any, strip: Any) -> Any:
 
 
 @_operation
+def store_turned(_: Any, out: Any, start: Any, pointer: Any, at: Any, pitch: Any, columns: Any, shift: Any) -> Any:
+    """Store `TURNED` rows, less `shift`, from `columns` that lie `pitch` apart. Spare lanes repeat the last column."""
+
+    def emit(context: Any, builder: Any, _: Any, values: Any) -> None:
+        target, start, source, at, pitch, columns, shifts = values
+        stored, element, number = context.get_value_type(pointer.dtype), context.get_value_type(out.dtype), at.type
+        last = builder.sub(columns, number(1))
+
+        def column(index: int, top: int) -> Any:
+            present = builder.select(builder.icmp_signed("<", number(index), last), number(index), last)
+            first = builder.add(builder.add(at, number(top)), builder.mul(present, pitch))
+            vector = builder.load(_addresses(builder, source, first, stored, shift)[0], align=1)
+            return _convert(builder, vector, pointer.dtype, out.dtype, element)
+
+        for index in shift.registers:
+            with builder.if_then(builder.icmp_signed("<", number(index * shift.lanes), columns)):
+                for top in range(0, TURNED, shift.lanes):
+                    square = [column(index * shift.lanes + lane, top) for lane in range(shift.lanes)]
+                    for row, register in enumerate(_transposed(builder, square), top):
+                        first = builder.add(start, number(row * shift.length))
+                        shifted = builder.fsub(register, builder.extract_value(shifts, index))
+                        builder.store(shifted, _addresses(builder, target, first, element, shift)[index], align=1)
+
+    return types.void(out, types.int64, pointer, types.int64, types.int64, types.int64, shift), emit
+
+
+@_operation
 def widen(_: Any, strip: Any) -> Any:
     """The strip in float64."""
     wide = Strip(types.float64, strip.length)
@@ -116,8 +158,7 @@ def widen(_: Any, strip: Any) -> Any:
         parts = []
         for register in cgutils.unpack_tuple(builder, values[0], len(strip.registers)):
             for first in range(0, strip.lanes, wide.lanes):
-                lanes = ir.VectorType(INT32, wide.lanes)(list(range(first, first + wide.lanes)))
-                part = builder.shuffle_vector(register, register, lanes)
+                part = builder.shuffle_vector(register, register, _mask(range(first, first + wide.lanes)))
                 parts.append(_convert(builder, part, strip.dtype, wide.dtype, ir.DoubleType()))
         return _pack(builder, parts)
 
