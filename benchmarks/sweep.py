@@ -46,6 +46,16 @@ def draw(rng, family):
     return f"{n} x {d} {dtype} {form} {spectrum}, k={k}", X, FORMS[form](X), k
 
 
+def contract_error(X, pca):
+    """The worst residual or, where an SVD is quick, the worst standard deviation, over what the contract allows."""
+    worst = error(X, pca.components_, pca.explained_variance_)
+    if hasattr(X, "nnz") or min(X.shape) > 1500:
+        return worst
+    exact = np.linalg.svd(X - X.mean(axis=0, dtype=float), compute_uv=False)[: pca.n_components_]
+    relative, floor = (1e-9, 1e-13) if X.dtype == np.float64 else (1e-4, 1e-6)
+    return max(worst, np.max(np.abs(pca.singular_values_ - exact) / (relative * exact + floor * exact[0])))
+
+
 def planner_loss(data, k):
     """The time of the planner's choice over that of the best route."""
     (n, d), settings = data.shape, Settings(keep.rule(k), has_scipy=True)
@@ -81,7 +91,7 @@ def main(cases, seed, family):
     for case in range(cases):
         name, X, data, k = draw(np.random.default_rng([seed, case]), family)
         ours, theirs = PCA(k).fit(data), decomposition.PCA(k).fit(data)
-        their_error = error(X, theirs.components_, theirs.explained_variance_)
+        their_error = contract_error(X, theirs)
         cells = []
         for method in METHODS:
             too_large = (method == "score" and X.shape[1] > 1500) or (
