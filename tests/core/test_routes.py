@@ -303,3 +303,27 @@ def test_float32_products_with_a_common_category(layout, columns):
     vectors, zero = np.random.default_rng(0).random((columns, 8)).astype("f4").astype(float), np.zeros(columns)
     product = block.normal_product(Centre(zero, zero), vectors, SINGLE.dtype)
     np.testing.assert_allclose(product[:2], np.bincount(category)[:, None] * vectors[:2], rtol=1e-5)
+
+
+def spoiled(kind):
+    X = cloud(4000, np.r_[np.ones(10), np.full(30, 0.08)])
+    if kind == "repeats":
+        X[::4, 7] = 0.3
+    if kind == "outlier":
+        X[5, 7] = 200
+    return X.astype("f4")
+
+
+@pytest.mark.parametrize(("kind", "stays"), [("neither", True), ("repeats", False), ("outlier", False)])
+def test_float32_is_trusted_further_without_repeats_or_outliers(kind, stays):
+    pca = PCA(30).fit(X := spoiled(kind))
+    assert_fits(pca, X)
+    assert ("float64" not in pca.solver_reason_) == stays
+
+
+@pytest.mark.parametrize(("least", "skips"), [(0.5, False), (0.003, True)])
+def test_a_sample_tells_whether_float32_would_lose_the_last_components(least, skips):
+    X = cloud(5000, np.geomspace(1, least, 50)).astype("f4")
+    assert plan.skips_float32(as_rows(X).source, keep.EVERYTHING) == skips
+    assert_fits(pca := PCA().fit(X), X)
+    assert "float64" not in pca.solver_reason_  # neither is summed twice

@@ -17,6 +17,7 @@ from .moments import Moments
 from .scaling import Problem
 from .settings import Settings
 from .solvers import covariance, gram, krylov, plan
+from .solvers.continuity import with_error_of_continuous
 from .solvers.covariance import Shortfall
 from .solvers.lanczos import OverBudget
 from .solvers.linalg import LARGE_MATRIX, Eigenpairs
@@ -25,6 +26,7 @@ from .sources.base import Source
 from .types import Array
 
 SMALL_JOB = 40_000  # cells; BLAS does not use threads for these, and float32 would save nothing
+FEW_COMPONENTS = 8  # so few are rarely too small for float32
 READ_AGAIN = "; the rows were read again to resolve the smallest components"
 
 
@@ -121,6 +123,8 @@ def _summarize(source: Source, products: bool, dtype: np.dtype[Any], rough: bool
 def _by_covariance(source: Source, settings: Settings, reason: str, dtype: np.dtype[Any], rough: bool) -> Fit:
     """Each step up in precision is taken only if the last left a kept component unresolved."""
     moments = _summarize(source, True, dtype, rough)
+    if moments.is_rough and not moments.noise and (settings.keep.expected or 0) > FEW_COMPONENTS:
+        moments = with_error_of_continuous(source, moments)
     fitted = _from_products(moments, settings, reason, source)
     if isinstance(fitted, Fit):
         return fitted

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .contract import DOUBLE, SINGLE, Contract, product_error
+from .contract import DOUBLE, Contract
 from .types import Array, largest
 
 CONSTANT_WITHIN = 4  # rounding units
@@ -70,7 +70,7 @@ class Moments:
     @property
     def is_rough(self) -> bool:
         """Whether the products were formed in less than float64."""
-        return self.error >= product_error(SINGLE.dtype, 1) or self.noise > 0
+        return self.error > 1e-7
 
     @property
     def units(self) -> Array | float:

@@ -10,6 +10,7 @@ from .types import Array
 
 FEW_VECTORS = 2
 SHORT_ROW = 16  # numbers
+LONG_LOOP = 256  # numbers
 FOLD = 128  # rows
 
 
@@ -26,12 +27,17 @@ def product(matrix: Any, vectors: Array) -> Array:
 def with_row(operation: np.ufunc, rows: Array, row: Array, out: Array) -> Array:
     """`operation(rows, row, out=out)`. NumPy starts its loop afresh for each row, so short ones are laid end to end."""
     n, d = rows.shape
-    if d <= SHORT_ROW and not out.flags.c_contiguous:
-        operation(rows.T, row.reshape(-1, 1), out=out.T)
-        return out
-    if not (1 < d <= SHORT_ROW and n > 8 * FOLD and rows.flags.c_contiguous and out.flags.c_contiguous):
+    if out.size < (2**13 if d <= SHORT_ROW else 2**16) or (n < LONG_LOOP and not out.flags.c_contiguous):
         return operation(rows, row, out=out)
-    folded = n - n % FOLD
-    operation(rows[:folded].reshape(-1, FOLD * d), np.tile(row, FOLD), out=out[:folded].reshape(-1, FOLD * d))
-    operation(rows[folded:], row, out=out[folded:])
+    with np.errstate():  # restores the size of the buffer
+        if rows.dtype == row.dtype == out.dtype:
+            np.setbufsize(LONG_LOOP)  # loops shorter than this are first copied into it
+        if 1 < d < LONG_LOOP and n > 4 * FOLD and rows.flags.c_contiguous and out.flags.c_contiguous:
+            folded = n - n % FOLD
+            operation(rows[:folded].reshape(-1, FOLD * d), np.tile(row, FOLD), out=out[:folded].reshape(-1, FOLD * d))
+            operation(rows[folded:], row, out=out[folded:])
+        elif d <= SHORT_ROW and not out.flags.c_contiguous:
+            operation(rows.T, row.reshape(-1, 1), out=out.T)
+        else:
+            operation(rows, row, out=out)
     return out

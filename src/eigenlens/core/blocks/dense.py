@@ -41,11 +41,9 @@ class DenseBlock(Block):
         if self.compiled and calls.lanes(DOUBLE.dtype) >= 8:
             flop /= 1.7  # wider registers do little for a product, which waits for memory
         integers = (rough or self.dtype.itemsize == 1) and self._uses_integers(dtype)
-        product = 0.8 if self.compiled else 1.6
-        if d > WIDEST_FUSED or not self._has_contiguous_rows():
-            product *= (
-                1.7 if self._is_ready(self._lies_far, dtype) else 2.4
-            )  # two passes, and maybe one to shift each tile
+        product = 0.8 if self.compiled else 0.8 + dtype.itemsize / 10
+        if self.compiled and (d > WIDEST_FUSED or not self._has_contiguous_rows()):
+            product *= 1.35 if self._is_ready(self._lies_far, dtype) else 2.4  # two passes, and maybe a third to shift
         return Work(
             n * d * (d * flop * (0.5 if integers else 1) + 2.5),
             n * d * (n * flop + 5),

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Iterator
+from contextlib import nullcontext
 from functools import partial, reduce
 from typing import Any, TypeVar
 
@@ -35,7 +36,9 @@ def solve(source: ArraySource, problem: Problem, goal: Goal) -> tuple[Eigenpairs
         k = goal.count(values)
         error = source.block.row_product_error(dtype)
         if k == contract.resolved(matrix.diagonal(), values[:k], vectors, error):
-            return to_columns(source, problem, Eigenpairs(values, vectors[:, :k]), dtype), False
+            # After a large problem, SciPy's threads would spin in the way of NumPy's.
+            with threads.single_blas() if 2 * k < len(matrix) >= LARGE_MATRIX else nullcontext():
+                return to_columns(source, problem, Eigenpairs(values, vectors[:, :k]), dtype), False
     times, products_in = product(source, problem), partial(_turned_row_products, source, problem)
     values, vectors = tail.unsquared(matrix, error, pairs, lambda basis: times(basis, DOUBLE.dtype), products_in)
     return to_columns(source, problem, Eigenpairs(values, vectors[:, : goal.count(values)]), DOUBLE.dtype), True

@@ -32,9 +32,11 @@ def steps(source: Source, k: int) -> Steps:
         return Steps(16, math.inf, math.inf)  # reading the rows outweighs all else
     (n, d), contract = source.block.shape, source.contract
     work, size = source.work(contract.dtype), n if works_on_rows(source) else d
+    is_sparse_kernel = source.block.compiled and not source.block.is_dense
 
     def of(block: int) -> Steps:
-        product = work.product + (100_000 if block > FEW_VECTORS else 30_000) + block * (9 * d + n)
+        widening = 0.75 + block * contract.dtype.itemsize / 120 if is_sparse_kernel else 1
+        product = work.product * widening + (100_000 if block > FEW_VECTORS else 30_000) + block * (9 * d + n)
         return Steps(block, product, product + lanczos.step_cost(size, k, block, contract))
 
     def cost(each: Steps) -> float:

@@ -53,7 +53,7 @@ def step_cost(size: int, k: int, block: int, contract: Contract) -> float:
     """One step, apart from its product."""
     basis = min(basis_size(k, block), 1.2 * block * usual_passes(k, block, contract))
     calls = 100_000 if block > narrow.FEW_VECTORS else 30_000
-    return block * (size * (16 + basis * contract.dtype.itemsize / 80) + basis**2 / 2 + 15_000) + calls
+    return block * (size * (16 + basis * contract.dtype.itemsize / 80) + basis**2 / 2) + 15_000 * min(block, 4) + calls
 
 
 @dataclass

@@ -38,7 +38,7 @@ def choose(source: Source, settings: Settings, may_square_columns: bool = True) 
 
     if may_square_columns and d <= max(64, min(source.n_rows, 200)):
         return Plan("covariance", f"{d} columns make small cross products")
-    if source.block.is_dense and source.n_rows <= min(SMALL_MATRIX, d / 1.5) and source.block.cells < 10**6:
+    if source.block.is_dense and source.n_rows <= min(_longest_direct(source), d / 1.5) and source.block.cells < 10**6:
         return Plan("gram", f"{source.n_rows} rows of {d:,} columns make small products with each other")
     return _by_cost(source, settings, may_square_columns)
 
@@ -56,7 +56,7 @@ def _by_cost(source: ArraySource, settings: Settings, may_square_columns: bool) 
     if may_square_columns and _square_fits(d, source.workers) and (d <= 4 * n or not keep.needs_all):
         squares["covariance"] = d, work.scatter + 11 * d * d
     if _square_fits(n, source.workers) and n < 2 * d:
-        squares["gram"] = n, work.gram + 7 * n * n + work.product * (1 + kept / 32) + 30 * d * kept
+        squares["gram"] = n, work.gram + 7 * n * n + work.product * (1 + kept / 48) + 16 * d * kept
     if not squares:
         _require_krylov(keep, min(n, d), size)
         return Plan("krylov", f"neither side of {n:,} x {d:,} is small enough to square")
@@ -89,14 +89,11 @@ def _by_cost(source: ArraySource, settings: Settings, may_square_columns: bool) 
 
 
 def _longest_direct(source: ArraySource) -> int:
-    """A matrix with a side no longer than this is never iterated on.
-
-    Sparse products are cheap enough to halve that, but a small float64 matrix may as well have all of its digits.
-    """
+    """No matrix with so short a side is iterated on. A small float64 one may as well have all of its digits."""
     is_small = source.contract == DOUBLE and source.n_rows * source.n_columns < 4 * SMALL_MATRIX**2
-    if source.block.is_dense:
-        return SMALL_MATRIX
-    return 3 * SMALL_MATRIX // 4 if is_small else SMALL_MATRIX // 2
+    if not is_small:
+        return SMALL_MATRIX // 2
+    return SMALL_MATRIX if source.block.is_dense else 3 * SMALL_MATRIX // 4
 
 
 def _cheapest(costs: dict[Route, float]) -> Route:
@@ -123,7 +120,9 @@ def skips_float32(source: Source, keep: Keep) -> bool:
     k = min(keep.expected or 0, d)
     if not (block.is_dense and block.on_host) or (not block.compiled and d <= 32 and k >= min(10, d - 1)):
         return True
-    return k >= min(n, d) - 1 and (n < 1.5 * d or (n > SAMPLED_FROM * d and has_dependent_columns(source)))
+    if n < 2 * d:
+        return k > 0.75 * min(n, d)
+    return k >= d - 1 and n > SAMPLED_FROM * d and has_dependent_columns(source)
 
 
 def _square_fits(size: int, workers: int) -> bool:

@@ -22,11 +22,10 @@ def has_dependent_columns(source: ArraySource) -> bool:
     """Whether some direction has too little variance for float32 products, going by four rows for each column."""
     apart = source.n_rows // RUNS
     chosen = apart * np.arange(RUNS)[:, None] + np.arange(min(source.n_columns // 3 + RUN, apart))
-    error = product_error(SINGLE.dtype, 1) if source.block.compiled else product_error(SINGLE.dtype)
     with np.errstate(all="ignore"):
         rows = source.block.taken(chosen.ravel()).to_numpy()
         rows -= rows.mean(axis=0)
-        return not is_well_conditioned(rows.T @ rows, error / 2, 2 * SINGLE.relative)  # so few rows understate it
+        return not is_well_conditioned(rows.T @ rows, product_error(SINGLE.dtype, 1), 4 * SINGLE.relative)
 
 
 @dataclass
