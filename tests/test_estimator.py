@@ -137,6 +137,8 @@ def test_scores_are_exact_whether_or_not_a_component_leans_on_a_far_column(sprea
     data[:, 0] = spread * (data[:, 0] + 1e4)
     pca = PCA(3).fit(data := data.astype("f4"))
     np.testing.assert_allclose(pca.transform(data), prepared(data) @ pca.components_.T, atol=3e-6)
+    pca.components_[2] = np.eye(20)[0]
+    np.testing.assert_allclose(pca.transform(data)[:, 2], prepared(data)[:, 0], atol=3e-6 * spread)
 
 
 @pytest.mark.parametrize("form", ["csr", "csc", "coo", "lil", "dok", "bsr", "dia"])

@@ -305,25 +305,25 @@ def test_float32_products_with_a_common_category(layout, columns):
     np.testing.assert_allclose(product[:2], np.bincount(category)[:, None] * vectors[:2], rtol=1e-5)
 
 
-def spoiled(kind):
-    X = cloud(4000, np.r_[np.ones(10), np.full(30, 0.08)])
-    if kind == "repeats":
-        X[::4, 7] = 0.3
-    if kind == "outlier":
-        X[5, 7] = 200
-    return X.astype("f4")
+def test_float32_with_a_stuck_sensor():
+    rng = np.random.default_rng(2)
+    X = rng.normal(size=(80_000, 12)) * np.r_[np.ones(9), np.full(3, 0.01)]
+    X[:, 1] = X[:, 0] + 0.07 * rng.normal(size=len(X))
+    X[30_000:33_000, :2] = 6.7, 6.72
+    assert_fits(PCA(9).fit(X := X.astype("f4")), X)
 
 
-@pytest.mark.parametrize(("kind", "stays"), [("neither", True), ("repeats", False), ("outlier", False)])
-def test_float32_is_trusted_further_without_repeats_or_outliers(kind, stays):
-    pca = PCA(30).fit(X := spoiled(kind))
-    assert_fits(pca, X)
-    assert ("float64" not in pca.solver_reason_) == stays
+@pytest.mark.parametrize("layout", [sp.csr_array, sp.csc_array])
+def test_float32_one_hot_rows_sorted_by_category(layout):
+    n, shares = 600_000, np.array([0.5, 0.3, 0.15, 0.05])
+    X = layout((np.ones(n, "f4"), (np.arange(n), np.repeat(np.arange(4), (shares * n).astype(int)))), (n, 5000))
+    exact = np.linalg.eigvalsh(np.diag(shares) - np.outer(shares, shares))[:0:-1]
+    np.testing.assert_allclose(PCA(3, ddof=0).fit(X).explained_variance_, exact, rtol=5e-5)
 
 
 @pytest.mark.parametrize(("least", "skips"), [(0.5, False), (0.003, True)])
 def test_a_sample_tells_whether_float32_would_lose_the_last_components(least, skips):
-    X = cloud(5000, np.geomspace(1, least, 50)).astype("f4")
+    X = cloud(6000, np.geomspace(1, least, 50)).astype("f4")
     assert plan.skips_float32(as_rows(X).source, keep.EVERYTHING) == skips
     assert_fits(pca := PCA().fit(X), X)
     assert "float64" not in pca.solver_reason_  # neither is summed twice

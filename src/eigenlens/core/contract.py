@@ -26,8 +26,9 @@ class Contract(NamedTuple):
         """How many leading eigenpairs of a matrix of trace 1 keep the contract, given the errors in its entries.
 
         Both errors are relative to the diagonal, so they scale with the columns that a component leans on. `error` may
-        add up, and moves eigenvalues; it is that large only between correlated columns. `noise` is in every entry,
-        independently, and mostly shows in the residual.
+        add up, and moves eigenvalues. It is that large only in large entries, whose columns are no longer than the
+        largest eigenvalue allows, and is typically half as large. `noise` is in every entry, independently, and mostly
+        shows in the residual.
         """
         if not len(variances):
             return 0
@@ -47,6 +48,7 @@ class Contract(NamedTuple):
 DOUBLE = Contract(np.dtype("float64"), relative=1e-9, floor=1e-13, residual=1e-7, reach=1e-5, rounding=1e-10)
 SINGLE = Contract(np.dtype("float32"), relative=1e-4, floor=1e-6, residual=2e-4, reach=2e-3, rounding=2e-6)
 
+SHORT_RUN = 64  # terms; no shorter sum is taken to be more exact
 BLAS_RUN = 512  # terms; BLAS cuts a longer sum into parts
 EIGENSOLVER_ERROR = 1.5e-15  # in a small eigenvalue, as a share of the norm of all; four times the most that was seen
 
@@ -56,7 +58,7 @@ def product_error(dtype: np.dtype[Any], terms: int = BLAS_RUN) -> float:
 
     Discrete data sets this figure. Its equal terms all round the same way, so their errors do not cancel.
     """
-    return max(1e-14, max(terms, 64) * 2.0 ** (-23 if dtype == SINGLE.dtype else -52) / 5)
+    return max(1e-14, max(terms, SHORT_RUN) * 2.0 ** (-23 if dtype == SINGLE.dtype else -52) / 5)
 
 
 def contract_for(dtype: np.dtype[Any]) -> Contract:

@@ -17,7 +17,6 @@ from .moments import Moments
 from .scaling import Problem
 from .settings import Settings
 from .solvers import covariance, gram, krylov, plan
-from .solvers.continuity import with_error_of_continuous
 from .solvers.covariance import Shortfall
 from .solvers.lanczos import OverBudget
 from .solvers.linalg import LARGE_MATRIX, Eigenpairs
@@ -26,7 +25,6 @@ from .sources.base import Source
 from .types import Array
 
 SMALL_JOB = 40_000  # cells; BLAS does not use threads for these, and float32 would save nothing
-FEW_COMPONENTS = 8  # so few are rarely too small for float32
 READ_AGAIN = "; the rows were read again to resolve the smallest components"
 
 
@@ -77,7 +75,8 @@ def fit(source: Source, settings: Settings, chosen: plan.Plan | None = None, nor
 def _thread_policy(source: Source, keep: Keep) -> AbstractContextManager[None]:
     """NumPy's BLAS, SciPy's and we each have threads, and idle ones of BLAS spin in the way of the others.
 
-    So BLAS keeps its threads only for a large eigenproblem, or where they alone do the work.
+    So BLAS keeps its threads only for a large eigenproblem, or where they alone do the work. Without our threads, a
+    middling problem would wake both NumPy's and SciPy's, and a few components of sparse data need neither.
     """
     if not isinstance(source, ArraySource):
         return threads.exclusive()
@@ -123,8 +122,6 @@ def _summarize(source: Source, products: bool, dtype: np.dtype[Any], rough: bool
 def _by_covariance(source: Source, settings: Settings, reason: str, dtype: np.dtype[Any], rough: bool) -> Fit:
     """Each step up in precision is taken only if the last left a kept component unresolved."""
     moments = _summarize(source, True, dtype, rough)
-    if moments.is_rough and not moments.noise and (settings.keep.expected or 0) > FEW_COMPONENTS:
-        moments = with_error_of_continuous(source, moments)
     fitted = _from_products(moments, settings, reason, source)
     if isinstance(fitted, Fit):
         return fitted

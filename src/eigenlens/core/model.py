@@ -99,20 +99,30 @@ class Model:
         return block.filled(lambda rows: self.gap_model.fill(rows, compiled=block.compiled))
 
     @cached_property
+    def _far_columns(self) -> tuple[Array, Array]:
+        """The columns with an origin, and the cost of each unit of squared loading on them if they are not shifted.
+
+        A total cost of 1 is the rounding error of a mean `SHIFT_BEYOND` deviations out in the narrowest other column.
+        """
+        scaling, is_far = self.scaling, self.scaling.centre.origin != 0
+        narrowest = self.spreads[scaling.active & ~is_far].min(initial=1)
+        with np.errstate(all="ignore"):
+            means = scaling.centre.mean / scaling.scale / self.total / SHIFT_BEYOND
+            return np.flatnonzero(is_far), np.minimum(1 + (means[is_far] / narrowest) ** 2, 1e300)
+
     def _score_centre(self) -> Centre:
         """Shifting takes a copy of the rows, which is spared if no component leans much on a far-off column."""
-        centre, scale = self.scaling.centre, self.scaling.scale
-        if not np.count_nonzero(centre.origin):
+        centre = self.scaling.centre
+        if not 0 < 4 * np.count_nonzero(centre.origin) <= len(centre.origin):
             return centre
-        with np.errstate(over="ignore", invalid="ignore"):
-            excess = (centre.mean / scale / self.total) ** 2 - (SHIFT_BEYOND * self.spreads) ** 2
-            is_near = np.square(self.components) @ excess.astype(self.components.dtype) <= 0
-        return Centre(np.zeros_like(scale), centre.mean) if is_near.all() else centre
+        columns, costs = self._far_columns
+        is_near = np.square(self.components[:, columns], dtype=float) @ costs <= 1
+        return Centre(np.zeros_like(centre.origin), centre.mean) if is_near.all() else centre
 
     def transform(self, block: Block, out: Array | None = None, whiten: bool = False) -> Native:
         vectors = self.components.T / self.scaling.scale[:, None] if self.scaling.standardize else self.components.T
         vectors = vectors * self.whitening if whiten else vectors
-        return block.project(self._score_centre, vectors, block.contract.dtype, out)
+        return block.project(self._score_centre(), vectors, block.contract.dtype, out)
 
     def transform_few(self, rows: Array, whiten: bool) -> Array:
         """`transform` for a few float rows, where each call into NumPy counts. Bad input gives non-finite scores."""

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .contract import DOUBLE, Contract
+from .contract import DOUBLE, SHORT_RUN, SINGLE, Contract, product_error
 from .types import Array, largest
 
 CONSTANT_WITHIN = 4  # rounding units
@@ -70,7 +70,7 @@ class Moments:
     @property
     def is_rough(self) -> bool:
         """Whether the products were formed in less than float64."""
-        return self.error > 1e-7
+        return self.error >= product_error(SINGLE.dtype, SHORT_RUN) or self.noise > 0
 
     @property
     def units(self) -> Array | float:

@@ -203,7 +203,7 @@ class Block(ABC):
         for span, tile, scores in self._score_tiles(centre, vectors, dtype):
             scores = self._weighted(span, scores, dtype)
             total = added(total, self.host(self.transposed_times(tile, scores))[:, :k])
-            sums += self.host(self.native(ones(scores.shape[0]), dtype) @ scores)[:k]
+            sums += self._column_sums(self.native(ones(scores.shape[0]), dtype), scores)[:k]
         assert total is not None
         return total, sums
 
@@ -271,7 +271,7 @@ class Block(ABC):
             rows = self._weighted(span, tile, dtype, 0.5)
             rows = rows if unit is None else rows / self.native(unit, dtype)
             roots = self.native(ones(rows.shape[0]) if self.weights is None else np.sqrt(self.weights[span]), dtype)
-            linear = added(linear, self.host(self._column_sums(roots, rows)))
+            linear = added(linear, self._column_sums(roots, rows))
             quadratic = added(quadratic, self.host(square(rows)))
         assert linear is not None and quadratic is not None
         return Sums(linear, quadratic, product_error(dtype, min(self.shape[0], BLAS_RUN)))
@@ -282,8 +282,14 @@ class Block(ABC):
     def cross_products(self, rows: Native) -> Native:
         return rows.T @ rows
 
-    def _column_sums(self, weights: Native, rows: Native) -> Native:
-        return weights @ rows
+    def _column_sums(self, weights: Native, rows: Native) -> Array:
+        """BLAS does not cut a product with one vector into runs, which float32 needs."""
+        (n, d), run = rows.shape, BLAS_RUN // 2
+        if not self.on_host or rows.dtype == DOUBLE.dtype or n <= run:
+            return self.host(weights @ rows)
+        cut = n - n % run
+        runs = weights[:cut].reshape(-1, 1, run) @ rows[:cut].reshape(-1, run, d)
+        return np.add(runs.sum(axis=(0, 1), dtype=float), weights[cut:] @ rows[cut:])
 
     def _column_squares(self, rows: Native) -> Native:
         return np.einsum("ij,ij->j", rows, rows)

@@ -36,10 +36,13 @@ class Compressed:
     def entries(self) -> int:
         return int((self.ends - self.starts).sum())
 
-    def fullest(self, row: bool) -> int:
-        """The most entries in any row, or else in any column."""
-        counts = self.ends - self.starts if row == self.by_rows else np.bincount(self.scipy.indices)
-        return int(counts.max(initial=0))
+    def fullest_row(self) -> int:
+        """The most entries in any row."""
+        matrix = self.scipy
+        if matrix.format == "csr":
+            return int(np.diff(matrix.indptr).max(initial=0))
+        parts = np.array_split(matrix.indices, 1 + self.entries // 2**19)  # counting copies them to int64
+        return int(np.max(sum(np.bincount(part, minlength=self.shape[0]) for part in parts)))
 
     @property
     def lines(self) -> tuple[Any, ...]:

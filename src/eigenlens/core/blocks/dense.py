@@ -43,7 +43,9 @@ class DenseBlock(Block):
         integers = (rough or self.dtype.itemsize == 1) and self._uses_integers(dtype)
         product = 0.8 if self.compiled else 0.8 + dtype.itemsize / 10
         if self.compiled and (d > WIDEST_FUSED or not self._has_contiguous_rows()):
-            product *= 1.35 if self._is_ready(self._lies_far, dtype) else 2.4  # two passes, and maybe a third to shift
+            product *= (
+                1.35 if self._is_ready(self._far_columns, dtype) else 2.4
+            )  # two passes, and maybe a third to shift
         return Work(
             n * d * (d * flop * (0.5 if integers else 1) + 2.5),
             n * d * (n * flop + 5),
@@ -52,11 +54,11 @@ class DenseBlock(Block):
         )
 
     @cached_property
-    def _lies_far(self) -> Array:
-        """Whether some column is likely to need a shift."""
+    def _far_columns(self) -> Array:
+        """Which ones are likely to need a shift."""
         with np.errstate(all="ignore"):
             sample = np.asarray(self._sample((self.shape[0] // 24) | 1), float)
-            return np.any(np.abs(sample.mean(axis=0)) > 2 * SHIFT_BEYOND * sample.std(axis=0), keepdims=True)
+            return np.greater(np.abs(sample.mean(axis=0)), 2 * SHIFT_BEYOND * sample.std(axis=0))
 
     def guess_origin(self, dtype: np.dtype[Any]) -> Array:
         """Zero, if that is near enough: without a kernel, shifting takes a copy."""
@@ -117,15 +119,6 @@ class DenseBlock(Block):
         if dtype == SINGLE.dtype:
             return self._tiles(origin, dtype, min(rows, 8192 if products else 256))
         return self._tiles(origin, dtype, SUMMED_AT_ONCE if products and self._is_ready(origin, dtype) else rows)
-
-    def _column_sums(self, weights: Array, rows: Array) -> Array:
-        """BLAS does not cut a product with one vector into runs, which float32 needs."""
-        (n, d), run = rows.shape, BLAS_RUN // 2
-        if rows.dtype == DOUBLE.dtype or n <= run:
-            return weights @ rows
-        cut = n - n % run
-        runs = weights[:cut].reshape(-1, 1, run) @ rows[:cut].reshape(-1, run, d)
-        return np.add(runs.sum(axis=(0, 1)), weights[cut:] @ rows[cut:])
 
     def operand(self, vectors: Array, dtype: np.dtype[Any]) -> Array:
         vectors = vectors.astype(dtype, copy=False)

@@ -15,7 +15,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from .. import narrow
-from ..contract import BLAS_RUN, DOUBLE, product_error
+from ..contract import BLAS_RUN, DOUBLE, SHORT_RUN, product_error
 from ..kernels import calls
 from ..kernels.loader import kernel
 from ..moments import Centre, Moments
@@ -134,7 +134,7 @@ class SparseBlock(Block):
     def tiles(self, origin: Array, dtype: np.dtype[Any], width: int = 0) -> Iterator[tuple[slice, Compressed]]:
         # A tile costs a pass over the columns, and in CSC a search in each, so each column should have some entries.
         least = (30 if self.values.by_rows else 300) * math.prod(self.shape) // max(self.cells, 1)
-        step = min(max(TILE_ROWS, least), max(256, 2**23 // max(width, 1)))
+        step = min(max(TILE_ROWS, least), 4 * TILE_ROWS, max(256, 2**23 // max(width, 1)))
         if np.count_nonzero(origin):
             return ((span, Compressed.of(tile)) for span, tile in self._copies(origin, step))
         return iter(self._row_ranges(step))
@@ -191,7 +191,7 @@ class SparseBlock(Block):
 
     def row_product_error(self, dtype: np.dtype[Any]) -> float:
         """Always in float64, and larger for centring the rows last."""
-        return 8 * product_error(DOUBLE.dtype, 1) + product_error(DOUBLE.dtype, self.values.fullest(row=True))
+        return 8 * product_error(DOUBLE.dtype, SHORT_RUN) + product_error(DOUBLE.dtype, self.values.fullest_row())
 
     def scores_and_residuals(self, centre: Centre, factors: Array, components: Array, dtype: np.dtype[Any]) -> Array:
         axes = components.astype(float)
@@ -226,6 +226,7 @@ class SparseBlock(Block):
                 columns.data *= columns.data
                 return Sums(linear, columns @ weights, 0.0)
         from_entries, from_tiles = self._square_work(n, d)
+        inexact = np.zeros(d, int)  # terms in each column's sums
         for span, tile in self._copies(origin):
             if unit is not None:
                 tile.data /= unit[tile.indices]
@@ -234,17 +235,21 @@ class SparseBlock(Block):
                 tile.data *= np.repeat(np.sqrt(weights[span]), np.diff(tile.indptr))
             if not products:
                 quadratic += np.bincount(tile.indices, tile.data**2, d)
-            elif from_tiles < from_entries:
+                continue
+            if from_tiles < from_entries:
                 for rows in spans(tile.shape[0], max(1024, self.tile_cells // d)):
                     quadratic += self.cross_products(tile[rows].toarray())
-            elif self.compiled:
+                continue
+            # Small whole numbers, such as counts, add up exactly.
+            inexact += np.bincount(tile.indices[tile.data != np.rint(tile.data.clip(-4096, 4096))], minlength=d)
+            if self.compiled:
                 lines = (tile.data, tile.indices, tile.indptr[:-1].copy(), tile.indptr[1:], tile.shape[0])
                 kernel("sparse.scatter", 16)(*lines, d, quadratic)
             else:
                 quadratic += (tile.T @ tile).toarray()
         if not products:
             return Sums(linear, quadratic, 0.0)
-        terms = min(n, BLAS_RUN) if from_tiles < from_entries else self.values.fullest(row=False)
+        terms = min(n, BLAS_RUN) if from_tiles < from_entries else int(inexact.max())
         return Sums(linear, calls.mirrored(quadratic.T).T, product_error(DOUBLE.dtype, terms))
 
     def extremes(self, columns: Array) -> tuple[Array, Array]:

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from ..contract import SHORT_RUN
 from ..types import Array
 from .loader import kernel, processor_features, vector_bytes
 
@@ -82,7 +83,7 @@ class Scatter:
         # Wide panels keep more sums in flight, but waste more on padding and on the diagonal.
         self.width = unit * (2 if integers else min(3, 1 + d // (4 * unit)))
         self.sums, self.fourth = padded(np.zeros((2, d)), self.width, float)
-        self.depth = 64 if len(self.sums) < 256 else 128  # rows in each sum of floats
+        self.depth = SHORT_RUN * (1 if len(self.sums) < 256 else 2)  # rows in each sum of floats
         self.products = aligned_zeros((len(self.sums),) * 2, float)
 
     def add(self, x: Array, origin: Array, whole_numbers: bool) -> None:

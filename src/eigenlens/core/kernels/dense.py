@@ -40,7 +40,8 @@ def _shift(
 ) -> None:  # fmt: skip
     """Copy `rows` rows and `width` columns, less their origin, into a panel. Any past the last column hold junk."""
     at, columns, shift, done = top * down + first * across, min(width, d - first), load(origin, first, zero), 0
-    if across == 1 and (columns == width or (down == d and top + rows + width <= n)):
+    may_read_on = down == d and top + rows + width <= n  # into the next rows, but never past the array's end
+    if across == 1 and (columns == width or may_read_on):
         for row in range(rows):
             store(panel, start + row * width, multiply_add(load(x, at + row * down, zero), -1.0, shift))
         return

@@ -3,8 +3,8 @@
 Line i holds `data[starts[i]:ends[i]]` at the positions `indices[starts[i]:ends[i]] - base`. Only `scatter` needs them
 sorted and free of duplicates. Each public function takes compile-time constants and returns the function to compile.
 
-Equal terms, as in one-hot columns, all round the same way, so that the error of a sum grows with its length. No running
-sum here takes many more than `RUN` terms.
+Equal terms, as in one-hot columns, all round the same way, so that the error of a sum grows with its length. Long sums
+are therefore taken in two steps, about `RUN` terms at a time.
 """
 
 from __future__ import annotations

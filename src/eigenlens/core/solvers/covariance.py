@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .. import threads
-from ..contract import DOUBLE, SINGLE, product_error
+from ..contract import DOUBLE, SHORT_RUN, SINGLE, product_error
 from ..moments import Moments
 from ..scaling import Problem
 from ..settings import Count, Goal
@@ -48,7 +48,7 @@ def solve(problem: Problem, goal: Goal, source: Source | None) -> Solution | Sho
         return Solution(Eigenpairs(values, _with_inactive(vectors[:, :k], problem.scaling.active)))
     if source and _is_worth_mending(problem):
         return _mended(source, problem, matrix, pairs)
-    float32_error = 1.3 * product_error(SINGLE.dtype, 128)  # with an origin as far from the mean as usual
+    float32_error = 1.3 * product_error(SINGLE.dtype, 2 * SHORT_RUN)  # with an origin as far from the mean as usual
     return Shortfall(bool(moments.noise) and k == resolved(float32_error))
 
 

@@ -37,7 +37,7 @@ def solve(source: ArraySource, problem: Problem, goal: Goal) -> tuple[Eigenpairs
         error = source.block.row_product_error(dtype)
         if k == contract.resolved(matrix.diagonal(), values[:k], vectors, error):
             # After a large problem, SciPy's threads would spin in the way of NumPy's.
-            with threads.single_blas() if 2 * k < len(matrix) >= LARGE_MATRIX else nullcontext():
+            with threads.single_blas() if len(matrix) >= max(LARGE_MATRIX, 2 * k) else nullcontext():
                 return to_columns(source, problem, Eigenpairs(values, vectors[:, :k]), dtype), False
     times, products_in = product(source, problem), partial(_turned_row_products, source, problem)
     values, vectors = tail.unsquared(matrix, error, pairs, lambda basis: times(basis, DOUBLE.dtype), products_in)

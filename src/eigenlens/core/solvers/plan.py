@@ -118,7 +118,9 @@ def skips_float32(source: Source, keep: Keep) -> bool:
         return False
     block, (n, d) = source.block, source.block.shape
     k = min(keep.expected or 0, d)
-    if not (block.is_dense and block.on_host) or (not block.compiled and d <= 32 and k >= min(10, d - 1)):
+    if not (block.is_dense and block.on_host):
+        return True  # these always multiply in float64
+    if not block.compiled and (d <= 32 or n * d < 2**18) and k >= min(10, d - 1):
         return True
     if n < 2 * d:
         return k > 0.75 * min(n, d)

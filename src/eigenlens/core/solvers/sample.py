@@ -9,7 +9,7 @@ from functools import cached_property
 import numpy as np
 
 from .. import threads
-from ..contract import SINGLE, product_error
+from ..contract import BLAS_RUN, SHORT_RUN, SINGLE, product_error
 from ..sources.array import ArraySource
 from ..types import Array
 from .linalg import is_well_conditioned
@@ -22,10 +22,11 @@ def has_dependent_columns(source: ArraySource) -> bool:
     """Whether some direction has too little variance for float32 products, going by four rows for each column."""
     apart = source.n_rows // RUNS
     chosen = apart * np.arange(RUNS)[:, None] + np.arange(min(source.n_columns // 3 + RUN, apart))
+    error = product_error(SINGLE.dtype, SHORT_RUN if source.block.compiled else BLAS_RUN)
     with np.errstate(all="ignore"):
         rows = source.block.taken(chosen.ravel()).to_numpy()
         rows -= rows.mean(axis=0)
-        return not is_well_conditioned(rows.T @ rows, product_error(SINGLE.dtype, 1), 4 * SINGLE.relative)
+        return not is_well_conditioned(rows.T @ rows, error, 2.5 * SINGLE.relative)
 
 
 @dataclass

@@ -61,7 +61,7 @@ class ArraySource(Source):
         cells = max(block.cells, n * width)
         # Where the rows are few, every thread would prepare the same large operand; BLAS shares that out better.
         is_small = cells < 2 * block.threaded_from or not (block.is_dense or block.compiled)
-        # So it does a large product. Its threads may also be spinning after the fit's eigenproblem, in the way of ours.
+        # A large product is also left to BLAS, whose threads may still be spinning from the fit, in the way of ours.
         is_one_product = block.is_dense and min(width, self.n_columns) >= 512
         if is_small or is_one_product or n < min(512, 12 * width):
             return function(block, None)
