@@ -327,3 +327,10 @@ def test_a_sample_tells_whether_float32_would_lose_the_last_components(least, sk
     assert plan.skips_float32(as_rows(X).source, keep.EVERYTHING) == skips
     assert_fits(pca := PCA().fit(X), X)
     assert "float64" not in pca.solver_reason_  # neither is summed twice
+
+
+def test_one_small_component_beside_those_past_the_rank():
+    for seed in range(12):
+        rows = np.linalg.qr(cloud(260, np.ones(150), seed=seed))[0] * np.r_[np.linspace(1, 0.7, 149), 0.04]
+        X = (rows @ np.linalg.qr(cloud(180, np.ones(150), seed=seed))[0].T).astype("f4")
+        assert_fits(PCA(center=False).fit(X), X)

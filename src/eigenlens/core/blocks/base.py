@@ -233,7 +233,7 @@ class Block(ABC):
         rows = self._weighted(slice(None), self.prepared(centre, factors, dtype), dtype, 0.5)
         return self.host(self.cross_products(rows.T))
 
-    def row_product_error(self, dtype: np.dtype[Any]) -> float:
+    def row_product_error(self, dtype: np.dtype[Any], mean_share: float) -> float:
         return product_error(dtype, min(self.shape[1], BLAS_RUN))
 
     def scores_and_residuals(self, centre: Centre, factors: Array, components: Array, dtype: np.dtype[Any]) -> Native:
@@ -283,9 +283,9 @@ class Block(ABC):
         return rows.T @ rows
 
     def _column_sums(self, weights: Native, rows: Native) -> Array:
-        """BLAS does not cut a product with one vector into runs, which float32 needs."""
+        """In runs, into which BLAS does not cut a product with one vector."""
         (n, d), run = rows.shape, BLAS_RUN // 2
-        if not self.on_host or rows.dtype == DOUBLE.dtype or n <= run:
+        if not self.on_host or n <= 2 * run:
             return self.host(weights @ rows)
         cut = n - n % run
         runs = weights[:cut].reshape(-1, 1, run) @ rows[:cut].reshape(-1, run, d)

@@ -189,9 +189,10 @@ class SparseBlock(Block):
         products -= lean.T @ lean[::-1]
         return products
 
-    def row_product_error(self, dtype: np.dtype[Any]) -> float:
+    def row_product_error(self, dtype: np.dtype[Any], mean_share: float) -> float:
         """Always in float64, and larger for centring the rows last."""
-        return 8 * product_error(DOUBLE.dtype, SHORT_RUN) + product_error(DOUBLE.dtype, self.values.fullest_row())
+        summing = product_error(DOUBLE.dtype, self.values.fullest_row())
+        return (1 + mean_share) * summing + 8 * product_error(DOUBLE.dtype, SHORT_RUN)
 
     def scores_and_residuals(self, centre: Centre, factors: Array, components: Array, dtype: np.dtype[Any]) -> Array:
         axes = components.astype(float)
@@ -230,15 +231,17 @@ class SparseBlock(Block):
         for span, tile in self._copies(origin):
             if unit is not None:
                 tile.data /= unit[tile.indices]
-            linear += weights[span] @ tile
+            roots = np.sqrt(weights[span])
             if self.weights is not None:
-                tile.data *= np.repeat(np.sqrt(weights[span]), np.diff(tile.indptr))
+                tile.data *= np.repeat(roots, np.diff(tile.indptr))
+            if products and from_tiles < from_entries:
+                for part in spans(tile.shape[0], max(1024, self.tile_cells // d)):
+                    linear += self._column_sums(roots[part], rows := tile[part].toarray())
+                    quadratic += self.cross_products(rows)
+                continue
+            linear += roots @ tile
             if not products:
                 quadratic += np.bincount(tile.indices, tile.data**2, d)
-                continue
-            if from_tiles < from_entries:
-                for rows in spans(tile.shape[0], max(1024, self.tile_cells // d)):
-                    quadratic += self.cross_products(tile[rows].toarray())
                 continue
             # Small whole numbers, such as counts, add up exactly.
             inexact += np.bincount(tile.indices[tile.data != np.rint(tile.data.clip(-4096, 4096))], minlength=d)

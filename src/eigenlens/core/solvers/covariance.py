@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from contextlib import nullcontext
+from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -109,7 +110,8 @@ def unsquared(source: Source, moments: Moments) -> Moments:
         vectors = basis / units
         return source.reduce(lambda block: block.score_products(centre, vectors))
 
-    return moments.held_as(refined_root(moments.products(), products_in))
+    root = refined_root(moments.products(), products_in)
+    return replace(moments.held_as(root), squares=np.einsum("ij,ij->j", root, root))  # these too are now more exact
 
 
 def solve_unsquared(problem: Problem, count: Count) -> Eigenpairs:

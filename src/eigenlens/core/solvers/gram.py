@@ -12,7 +12,7 @@ import numpy as np
 
 from .. import threads
 from ..blocks.base import Block
-from ..contract import DOUBLE
+from ..contract import DOUBLE, product_error
 from ..moments import Centre
 from ..scaling import Problem
 from ..settings import Goal
@@ -34,14 +34,20 @@ def solve(source: ArraySource, problem: Problem, goal: Goal) -> tuple[Eigenpairs
         matrix = _row_products(source, problem, dtype)
         values, vectors = pairs = symmetric.solve(matrix, goal, precision)
         k = goal.count(values)
-        error = source.block.row_product_error(dtype)
+        error = source.block.row_product_error(dtype, _mean_share(problem))
         if k == contract.resolved(matrix.diagonal(), values[:k], vectors, error):
             # After a large problem, SciPy's threads would spin in the way of NumPy's.
             with threads.single_blas() if len(matrix) >= max(LARGE_MATRIX, 2 * k) else nullcontext():
-                return to_columns(source, problem, Eigenpairs(values, vectors[:, :k]), dtype), False
+                return to_columns(source, problem, Eigenpairs(values, vectors[:, :k]), dtype, error), False
     times, products_in = product(source, problem), partial(_turned_row_products, source, problem)
     values, vectors = tail.unsquared(matrix, error, pairs, lambda basis: times(basis, DOUBLE.dtype), products_in)
     return to_columns(source, problem, Eigenpairs(values, vectors[:, : goal.count(values)]), DOUBLE.dtype), True
+
+
+def _mean_share(problem: Problem) -> float:
+    """The squares of the mean's offset from the origin, over the total variance."""
+    offset = problem.scaling.centre.offset * problem.factors
+    return problem.moments.weight * float(offset @ offset)
 
 
 def root_weights(source: ArraySource) -> Array:
@@ -131,12 +137,14 @@ def back_project(source: ArraySource, problem: Problem, vectors: Array, dtype: n
     return out.T
 
 
-def to_columns(source: ArraySource, problem: Problem, pairs: Eigenpairs, dtype: np.dtype[Any]) -> Eigenpairs:
-    """Components from the eigenvectors of Z Z'."""
+def to_columns(
+    source: ArraySource, problem: Problem, pairs: Eigenpairs, dtype: np.dtype[Any], error: float = 0
+) -> Eigenpairs:
+    """Components from the eigenvectors of Z Z', which had this `error` if it was formed."""
     values, contract = pairs.values, problem.contract
     k = min(pairs.vectors.shape[1], int(np.count_nonzero(values > (contract.floor / 4) ** 2 * values[:1])))
     vectors = back_project(source, problem, pairs.vectors[:, :k] / np.sqrt(values[:k]), dtype)
     # Dividing by a small singular value magnifies what a vector holds of the larger components.
-    least = 1e-4 if contract == DOUBLE else 1e-8
+    least = (1e-4 if contract == DOUBLE else 1e-8) * max(1, error / product_error(DOUBLE.dtype))
     is_exact = dtype == pairs.vectors.dtype == DOUBLE.dtype and np.all(values[:k] > least * values[:1])
     return Eigenpairs(values, vectors if is_exact or not k else orthonormalized(vectors, contract.floor / 10))

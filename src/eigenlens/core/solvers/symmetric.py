@@ -72,10 +72,13 @@ def _in_float32(matrix: Array, count: Count, few: int) -> Eigenpairs:
             return k
         return len(matrix) if 4 * sound(values) > 3 * len(matrix) else 0
 
+    def pairs_in(basis: Array) -> Eigenpairs:
+        return eigenpairs(basis.T @ (matrix @ basis), len)
+
     pairs = some_eigenpairs(matrix, needed, SINGLE.dtype, few)
     if pairs.vectors.shape[1] <= sound(pairs.values):
         return pairs
-    values, vectors = tail.mended(pairs, sound(pairs.values), matrix.dot, lambda basis: basis.T @ (matrix @ basis))
+    values, vectors = tail.mended(pairs, sound(pairs.values), matrix.dot, pairs_in)
     return Eigenpairs(values, vectors.astype(SINGLE.dtype))
 
 
