@@ -32,8 +32,8 @@ def python(*words):
     return partial(subprocess.run, [sys.executable, *map(str, words)], check=True, capture_output=True, env=environment)
 
 
-def compare(job, ours, peer, theirs, measure=None):
-    times, results = race({"ours": ours, "theirs": theirs})
+def compare(job, ours, peer, theirs, measure=None, rounds=3):
+    times, results = race({"ours": ours, "theirs": theirs}, rounds)
     notes = ["" if measure is None else f" ({measure(results[who]):.2g})" for who in times]
     row(
         job,
@@ -53,7 +53,9 @@ def cold(folder):
     for n, d in ((150, 4), (100_000, 50), (5_000_000, 16)):
         np.save(path := str(folder / "x.npy"), dense(n, d))
         ours, theirs = (python("-c", COLD.format(module, path)) for module in ("eigenlens", "sklearn.decomposition"))
-        compare(f"New process, {n:,} x {d}", ours, "scikit-learn", theirs)
+        compare(
+            f"New process, {n:,} x {d}", ours, "scikit-learn", theirs, rounds=15
+        )  # imports vary by more than the lead
 
 
 def files(folder):
