@@ -234,6 +234,7 @@ class Block(ABC):
         return self.host(self.cross_products(rows.T))
 
     def row_product_error(self, dtype: np.dtype[Any], mean_share: float) -> float:
+        """That of `row_products`, if the squared offset of the mean is this share of the total variance."""
         return product_error(dtype, min(self.shape[1], BLAS_RUN))
 
     def scores_and_residuals(self, centre: Centre, factors: Array, components: Array, dtype: np.dtype[Any]) -> Native:

@@ -43,9 +43,8 @@ class DenseBlock(Block):
         integers = (rough or self.dtype.itemsize == 1) and self._uses_integers(dtype)
         product = 0.8 if self.compiled else 0.8 + dtype.itemsize / 10
         if self.compiled and (d > WIDEST_FUSED or not self._has_contiguous_rows()):
-            product *= (
-                1.35 if self._is_ready(self._far_columns, dtype) else 2.4
-            )  # two passes, and maybe a third to shift
+            # Two passes, and maybe a third to shift.
+            product *= 1.35 if self._is_ready(self._far_columns, dtype) else 2.4
         return Work(
             n * d * (d * flop * (0.5 if integers else 1) + 2.5),
             n * d * (n * flop + 5),
@@ -209,10 +208,8 @@ class DenseBlock(Block):
 
     def sums(self, origin: Array, unit: Array | None, products: bool, dtype: np.dtype[Any], rough: bool) -> Sums:
         if products and self.weights is None and unit is None and self.cells < TINY:
-            rows = self.shifted(origin, DOUBLE.dtype)
-            return Sums(
-                ones(len(rows)).dot(rows), rows.T.dot(rows), product_error(DOUBLE.dtype, min(len(rows), BLAS_RUN))
-            )
+            rows, error = self.shifted(origin, DOUBLE.dtype), product_error(DOUBLE.dtype, min(self.shape[0], BLAS_RUN))
+            return Sums(ones(len(rows)).dot(rows), rows.T.dot(rows), error)
         d, exact = len(origin), self.dtype.itemsize == 1
         integers = (rough or exact) and self._uses_integers(dtype)
         blas_is_as_fast = products and d > BLAS_FROM and not integers
