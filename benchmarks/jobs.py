@@ -53,9 +53,8 @@ def cold(folder):
     for n, d in ((150, 4), (100_000, 50), (5_000_000, 16)):
         np.save(path := str(folder / "x.npy"), dense(n, d))
         ours, theirs = (python("-c", COLD.format(module, path)) for module in ("eigenlens", "sklearn.decomposition"))
-        compare(
-            f"New process, {n:,} x {d}", ours, "scikit-learn", theirs, rounds=15
-        )  # imports vary by more than the lead
+        # Imports vary by more than the two differ.
+        compare(f"New process, {n:,} x {d}", ours, "scikit-learn", theirs, rounds=15)
 
 
 def files(folder):

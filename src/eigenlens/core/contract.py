@@ -61,6 +61,11 @@ def product_error(dtype: np.dtype[Any], terms: int = BLAS_RUN) -> float:
     return max(1e-14, max(terms, SHORT_RUN) * 2.0 ** (-23 if dtype == SINGLE.dtype else -52) / 5)
 
 
+def blas_error(dtype: np.dtype[Any], length: int) -> float:
+    """`product_error`, for sums of this length that are left to BLAS."""
+    return product_error(dtype, min(length, BLAS_RUN))
+
+
 def contract_for(dtype: np.dtype[Any]) -> Contract:
     narrow = dtype.itemsize == 1 or (dtype.kind == "f" and dtype.itemsize <= 4)
     return SINGLE if narrow else DOUBLE

@@ -36,8 +36,6 @@ def with_row(operation: np.ufunc, rows: Array, row: Array, out: Array) -> Array:
             folded = n - n % FOLD
             operation(rows[:folded].reshape(-1, FOLD * d), np.tile(row, FOLD), out=out[:folded].reshape(-1, FOLD * d))
             operation(rows[folded:], row, out=out[folded:])
-        elif d <= SHORT_ROW and not out.flags.c_contiguous:
-            operation(rows.T, row.reshape(-1, 1), out=out.T)
         else:
             operation(rows, row, out=out)
     return out

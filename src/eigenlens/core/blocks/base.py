@@ -13,7 +13,7 @@ import numpy as np
 
 from ...errors import NotFiniteError
 from .. import narrow
-from ..contract import BLAS_RUN, DOUBLE, SINGLE, Contract, contract_for, product_error
+from ..contract import BLAS_RUN, DOUBLE, SINGLE, Contract, blas_error, contract_for
 from ..moments import Centre, Moments
 from ..threads import spans
 from ..types import Array, Native
@@ -233,9 +233,9 @@ class Block(ABC):
         rows = self._weighted(slice(None), self.prepared(centre, factors, dtype), dtype, 0.5)
         return self.host(self.cross_products(rows.T))
 
-    def row_product_error(self, dtype: np.dtype[Any], mean_share: float) -> float:
-        """That of `row_products`, if the squared offset of the mean is this share of the total variance."""
-        return product_error(dtype, min(self.shape[1], BLAS_RUN))
+    def row_product_error(self, centre: Centre, factors: Array, dtype: np.dtype[Any]) -> float:
+        """That of `row_products`, with `factors` that give them a trace of 1."""
+        return blas_error(dtype, self.shape[1])
 
     def scores_and_residuals(self, centre: Centre, factors: Array, components: Array, dtype: np.dtype[Any]) -> Native:
         """The scores of each prepared row and, in a last column, its squared distance from the components' span."""
@@ -275,7 +275,7 @@ class Block(ABC):
             linear = added(linear, self._column_sums(roots, rows))
             quadratic = added(quadratic, self.host(square(rows)))
         assert linear is not None and quadratic is not None
-        return Sums(linear, quadratic, product_error(dtype, min(self.shape[0], BLAS_RUN)))
+        return Sums(linear, quadratic, blas_error(dtype, self.shape[0]))
 
     def _tiles_to_square(self, origin: Array, dtype: np.dtype[Any], products: bool) -> Iterator[tuple[slice, Native]]:
         return self.tiles(origin, dtype)

@@ -9,7 +9,7 @@ from typing import Any, Self
 import numpy as np
 
 from .. import narrow
-from ..contract import BLAS_RUN, DOUBLE, SINGLE, product_error
+from ..contract import DOUBLE, SINGLE, blas_error, product_error
 from ..kernels import calls
 from ..moments import SHIFT_BEYOND, Centre
 from ..threads import spans
@@ -208,8 +208,8 @@ class DenseBlock(Block):
 
     def sums(self, origin: Array, unit: Array | None, products: bool, dtype: np.dtype[Any], rough: bool) -> Sums:
         if products and self.weights is None and unit is None and self.cells < TINY:
-            rows, error = self.shifted(origin, DOUBLE.dtype), product_error(DOUBLE.dtype, min(self.shape[0], BLAS_RUN))
-            return Sums(ones(len(rows)).dot(rows), rows.T.dot(rows), error)
+            rows = self.shifted(origin, DOUBLE.dtype)
+            return Sums(ones(len(rows)).dot(rows), rows.T.dot(rows), blas_error(DOUBLE.dtype, len(rows)))
         d, exact = len(origin), self.dtype.itemsize == 1
         integers = (rough or exact) and self._uses_integers(dtype)
         blas_is_as_fast = products and d > BLAS_FROM and not integers

@@ -15,7 +15,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from .. import narrow
-from ..contract import BLAS_RUN, DOUBLE, SHORT_RUN, product_error
+from ..contract import DOUBLE, SHORT_RUN, blas_error, product_error
 from ..kernels import calls
 from ..kernels.loader import kernel
 from ..moments import Centre, Moments
@@ -189,8 +189,10 @@ class SparseBlock(Block):
         products -= lean.T @ lean[::-1]
         return products
 
-    def row_product_error(self, dtype: np.dtype[Any], mean_share: float) -> float:
+    def row_product_error(self, centre: Centre, factors: Array, dtype: np.dtype[Any]) -> float:
         """Always in float64, and larger for centring the rows last."""
+        offset, weight = centre.offset * factors, self.shape[0] if self.weights is None else self.weights.sum()
+        mean_share = float(weight * (offset @ offset))
         summing = product_error(DOUBLE.dtype, self.values.fullest_row())
         return (1 + mean_share) * summing + 8 * product_error(DOUBLE.dtype, SHORT_RUN)
 
@@ -227,6 +229,7 @@ class SparseBlock(Block):
                 columns.data *= columns.data
                 return Sums(linear, columns @ weights, 0.0)
         from_entries, from_tiles = self._square_work(n, d)
+        by_blas = from_tiles < from_entries
         inexact = np.zeros(d, int)  # terms in each column's sums
         for span, tile in self._copies(origin):
             if unit is not None:
@@ -234,7 +237,7 @@ class SparseBlock(Block):
             roots = np.sqrt(weights[span])
             if self.weights is not None:
                 tile.data *= np.repeat(roots, np.diff(tile.indptr))
-            if products and from_tiles < from_entries:
+            if products and by_blas:
                 for part in spans(tile.shape[0], max(1024, self.tile_cells // d)):
                     linear += self._column_sums(roots[part], rows := tile[part].toarray())
                     quadratic += self.cross_products(rows)
@@ -252,8 +255,8 @@ class SparseBlock(Block):
                 quadratic += (tile.T @ tile).toarray()
         if not products:
             return Sums(linear, quadratic, 0.0)
-        terms = min(n, BLAS_RUN) if from_tiles < from_entries else int(inexact.max())
-        return Sums(linear, calls.mirrored(quadratic.T).T, product_error(DOUBLE.dtype, terms))
+        error = blas_error(DOUBLE.dtype, n) if by_blas else product_error(DOUBLE.dtype, int(inexact.max()))
+        return Sums(linear, calls.mirrored(quadratic.T).T, error)
 
     def extremes(self, columns: Array) -> tuple[Array, Array]:
         low, high = np.full(len(columns), np.inf), np.full(len(columns), -np.inf)

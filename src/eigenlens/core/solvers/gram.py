@@ -34,7 +34,7 @@ def solve(source: ArraySource, problem: Problem, goal: Goal) -> tuple[Eigenpairs
         matrix = _row_products(source, problem, dtype)
         values, vectors = pairs = symmetric.solve(matrix, goal, precision)
         k = goal.count(values)
-        error = source.block.row_product_error(dtype, _mean_share(problem))
+        error = source.block.row_product_error(problem.scaling.centre, problem.factors, dtype)
         if k == contract.resolved(matrix.diagonal(), values[:k], vectors, error):
             # After a large problem, SciPy's threads would spin in the way of NumPy's.
             with threads.single_blas() if len(matrix) >= max(LARGE_MATRIX, 2 * k) else nullcontext():
@@ -42,12 +42,6 @@ def solve(source: ArraySource, problem: Problem, goal: Goal) -> tuple[Eigenpairs
     times, products_in = product(source, problem), partial(_turned_row_products, source, problem)
     values, vectors = tail.unsquared(matrix, error, pairs, lambda basis: times(basis, DOUBLE.dtype), products_in)
     return to_columns(source, problem, Eigenpairs(values, vectors[:, : goal.count(values)]), DOUBLE.dtype), True
-
-
-def _mean_share(problem: Problem) -> float:
-    """The squares of the mean's offset from the origin, over the total variance."""
-    offset = problem.scaling.centre.offset * problem.factors
-    return problem.moments.weight * float(offset @ offset)
 
 
 def root_weights(source: ArraySource) -> Array:
