@@ -81,6 +81,23 @@ def test_affine(n, d, k, layout, shift):
     assert not calls.affine(x, np.zeros(d), b, addend, out[:n])
 
 
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize(("stored", "dtype", "error"), [("f8", "f8", 1e-11), ("f4", "f4", 2e-3), ("u1", "f4", 2e-3)])
+@pytest.mark.parametrize(("n", "d"), [(64, 64), (67, 203), (calls.FEW_GROUP + 3, 71)])
+def test_few_scores(n, d, stored, dtype, error, order, monkeypatch):
+    monkeypatch.setattr(calls, "is_few", lambda *_: True)
+    whole = RNG.uniform(0, 255, (n + 2, d + 2)).astype(stored, order)
+    x, origin, b = whole[1:-1, 1:-1], RNG.integers(100, 150, d).astype(float), RNG.normal(size=(d, 3))
+    out = np.full((n + 30, 3), 7, dtype)
+    assert calls.affine(x, origin, b, b[0], out[:n])
+    np.testing.assert_allclose(out, np.vstack([(x - origin) @ b + b[0], np.full((30, 3), 7)]), atol=error, rtol=0)
+    if stored != "u1":
+        whole[[0, -1]] = whole[:, [0, -1]] = np.nan  # beside the rows, so never read
+        assert calls.affine(x, origin, b, b[0], out[:n])
+        x[-1, -1] = np.inf
+        assert not calls.affine(x, origin, b, b[0], out[:n])
+
+
 @pytest.mark.parametrize("layout", [sp.csr_array, sp.csc_array])
 @pytest.mark.parametrize("width", [4, 40])
 def test_sparse_products(layout, width, as_if_large):
@@ -127,14 +144,17 @@ import numpy as np
 from eigenlens.core.kernels import loader
 loader.vector_bytes = lambda: {width}
 from eigenlens.core.kernels import calls
+calls.is_few = lambda x, *_: x.shape[1] > 8
 for d, dtype, integers in [(7, "f8", False), (101, "f8", False), (70, "f4", False), (70, "f4", True)]:
     for order in "CF":
         x = np.random.default_rng(0).normal(size=(300, d)).astype(dtype, order)
         scatter = calls.Scatter(d, x.dtype, integers)
         scatter.add(x, np.zeros(d), False)
         print(np.allclose(scatter.result()[1], x.T @ x, atol=0.03))
+        out, b = np.empty((300, 2), dtype), x[:2].T
+        print(calls.affine(x, np.ones(d), b, b[0], out) and np.allclose(out, (x - 1) @ b + b[0], atol=1e-3))
 """
-    assert run(script, tmp_path) == ["True"] * 8
+    assert run(script, tmp_path) == ["True"] * 16
 
 
 def test_small_jobs_load_no_compiler(tmp_path):

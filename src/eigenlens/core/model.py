@@ -5,10 +5,11 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
-from .blocks.base import Block
+from .blocks.base import Affine, Block
 from .contract import DOUBLE, Contract
 from .filling import GapModel
 from .keep import Shape
@@ -119,10 +120,14 @@ class Model:
         is_near = np.square(self.components[:, columns], dtype=float) @ costs <= 1
         return Centre(np.zeros_like(centre.origin), centre.mean) if is_near.all() else centre
 
-    def transform(self, block: Block, out: Array | None = None, whiten: bool = False) -> Native:
+    def scoring(self, dtype: np.dtype[Any], whiten: bool = False) -> Affine:
+        """From rows to their scores."""
         vectors = self.components.T / self.scaling.scale[:, None] if self.scaling.standardize else self.components.T
         vectors = vectors * self.whitening if whiten else vectors
-        return block.project(self._score_centre(), vectors, block.contract.dtype, out)
+        return Affine.projecting(self._score_centre(), vectors, dtype)
+
+    def transform(self, block: Block) -> Native:
+        return block.affine(self.scoring(block.contract.dtype))
 
     def transform_few(self, rows: Array, whiten: bool) -> Array:
         """`transform` for a few float rows, where each call into NumPy counts. Bad input gives non-finite scores."""
@@ -136,10 +141,11 @@ class Model:
             scores *= self.whitening
         return scores.astype(rows.dtype, copy=False)
 
-    def inverse_map(self, whiten: bool = False) -> tuple[Array, Array]:
-        """A and b such that `scores @ A + b` are the reconstructed rows."""
+    def reconstruction(self, dtype: np.dtype[Any] = DOUBLE.dtype, whiten: bool = False) -> Affine:
+        """From scores to rows."""
         matrix = self.components * self.scaling.scale if self.scaling.standardize else self.components
-        return matrix * self.deviations[:, None] if whiten else matrix, self.scaling.centre.mean
+        matrix = matrix * self.deviations[:, None] if whiten else matrix
+        return Affine(np.zeros(self.k), matrix, self.scaling.centre.mean, dtype)
 
     @cached_property
     def distance_factors(self) -> Array:

@@ -24,6 +24,11 @@ def product(matrix: Any, vectors: Array) -> Array:
     return out.T
 
 
+def repeated(row: Array, times: int) -> Array:
+    """So many copies of a row, made `FOLD` at a time."""
+    return np.tile(np.tile(row, FOLD), -(-times // FOLD)).reshape(-1, len(row))[:times]
+
+
 def with_row(operation: np.ufunc, rows: Array, row: Array, out: Array) -> Array:
     """`operation(rows, row, out=out)`. NumPy starts its loop afresh for each row, so short ones are laid end to end."""
     n, d = rows.shape

@@ -1,7 +1,9 @@
 """Names shared by the core."""
 
+import math
 from typing import Any, TypeAlias
 
+import numpy as np
 from numpy.typing import NDArray
 
 Array: TypeAlias = NDArray[Any]
@@ -11,3 +13,8 @@ Native: TypeAlias = Any  # an array in a block's own library, on its own device
 def largest(values: Array) -> float:
     """The maximum of a vector, NaN if it has one. On a short vector, four times as quick as `max`."""
     return float(values[values.argmax()])
+
+
+def is_finite(values: Array) -> bool:
+    """A sum of squares is quicker than a test of each value, which is needed only if that overflows."""
+    return math.isfinite(np.vdot(flat := values.ravel("K"), flat)) or bool(np.isfinite(values).all())

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -62,20 +61,18 @@ class Projection(NamedTuple):
         return self.scores_of(self.rows(data, device))
 
     def scores_of(self, rows: Rows) -> Native:
-        return rows.apply(self.on_blocks(partial(self.model.transform, whiten=self.whiten)), self.model.k)
+        return rows.apply(
+            self.on_blocks(self.model.scoring(rows.source.contract.dtype, self.whiten).apply), self.model.k
+        )
 
     def reconstruct(self, scores: Any) -> Native:
-        matrix, mean = self.model.inverse_map(self.whiten)
-        if not len(matrix):
-            return np.tile(mean, (np.shape(scores)[0], 1))
+        k, d = self.model.components.shape
+        if not k:
+            return np.tile(self.model.scaling.centre.mean, (np.shape(scores)[0], 1))
         rows = as_rows(scores)
-        if rows.source.n_columns != len(matrix):
-            raise EigenlensError(
-                f"The scores have {rows.source.n_columns} columns. Pass one per component: {len(matrix)}."
-            )
-        return rows.apply(
-            lambda block, out: block.affine(np.zeros(len(matrix)), matrix, mean, block.contract.dtype, out), len(mean)
-        )
+        if rows.source.n_columns != k:
+            raise EigenlensError(f"The scores have {rows.source.n_columns} columns. Pass one per component: {k}.")
+        return rows.apply(self.model.reconstruction(rows.source.contract.dtype, self.whiten).apply, d)
 
     def log_likelihoods(self, data: Any, device: str | None = None) -> Native:
         return self.rows(data, device).apply(self.on_blocks(self.model.log_likelihood), 1)[:, 0]

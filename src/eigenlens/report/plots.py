@@ -178,7 +178,7 @@ class Plots(VariablePlots):
             )
         ax, values = drawing.axes(ax, d == 3), self.view.values(slice(0, d))
         drawing.points(ax, values, self._colouring(color), faint=True)
-        (matrix, mean), scale = model.inverse_map(whiten=True), model.scaling.scale
+        (_, matrix, mean, _), scale = model.reconstruction(whiten=True), model.scaling.scale
         for j, step in enumerate(2 * matrix):
             ax.plot(*np.array([mean - step, mean + step]).T, color=(RED, INK, PALETTE[2])[j], linewidth=2.2, zorder=5)
             ax.text(

@@ -166,7 +166,7 @@ class _Steps:
         ]
 
     def rebuilding(self) -> list[str]:
-        matrix, mean = self.model.inverse_map()
+        _, matrix, mean, _ = self.model.reconstruction()
         original, rebuilt = self.block.to_numpy()[0], self.scores @ matrix + mean
         undo = "multiply by the standard deviations and add the means" if self.scaling.standardize else "add the means"
         return [

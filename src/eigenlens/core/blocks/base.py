@@ -16,7 +16,7 @@ from .. import narrow
 from ..contract import BLAS_RUN, DOUBLE, SINGLE, Contract, blas_error, contract_for
 from ..moments import Centre, Moments
 from ..threads import spans
-from ..types import Array, Native
+from ..types import Array, Native, is_finite
 from . import summing
 from .held import Held
 from .summing import Sums
@@ -36,6 +36,23 @@ class Work(NamedTuple):
     gram: float  # forming the n x n cross products
     product: float  # one `normal_product`
     vectors: int  # in that product
+
+
+class Affine(NamedTuple):
+    """`(rows - origin) @ matrix + shift`, multiplied in `dtype`. It is worked out once, for all blocks of a job."""
+
+    origin: Array
+    matrix: Array
+    shift: Array
+    dtype: np.dtype[Any]
+
+    @staticmethod
+    def projecting(centre: Centre, vectors: Array, dtype: np.dtype[Any]) -> Affine:
+        origin, offset = centre.for_dtype(dtype)
+        return Affine(origin, vectors, -(offset.astype(vectors.dtype, copy=False) @ vectors), dtype)
+
+    def apply(self, block: Block, out: Array | None = None) -> Native:
+        return block.affine(self, out)
 
 
 class Block(ABC):
@@ -146,7 +163,7 @@ class Block(ABC):
         return np.einsum("ij,ij->i", array, array)[:, None]
 
     def is_finite(self, array: Native) -> bool:
-        return math.isfinite(np.vdot(flat := array.ravel("K"), flat)) or bool(np.isfinite(array).all())
+        return is_finite(array)
 
     # Products with the centred rows
 
@@ -160,27 +177,25 @@ class Block(ABC):
     def _weighted(self, span: slice, rows: Native, dtype: np.dtype[Any], power: float = 1.0) -> Native:
         return rows if self.weights is None else rows * self.native(self.weights[span, None] ** power, dtype)
 
-    def affine(
-        self, origin: Array, matrix: Array, shift: Array, dtype: np.dtype[Any], out: Array | None = None
-    ) -> Native:
-        """`(values - origin) @ matrix + shift`, in this block's library, and in `out` if that is given."""
+    def affine(self, mapping: Affine, out: Array | None = None) -> Native:
+        """The mapped rows, in this block's library, and in `out` if that is given."""
+        origin, matrix, shift, dtype = mapping
         operand, addend, k = self.operand(matrix, dtype), self.native(shift, dtype), matrix.shape[1]
-        parts, is_finite = [], True
+        parts, is_sound = [], True
         with np.errstate(invalid="ignore", over="ignore"):
             for span, tile in self.tiles(origin, dtype, k):
                 parts.append(part := self._affine_tile(tile, operand, addend, None if out is None else out[span]))
-                is_finite = is_finite and self.is_finite(part if k <= 16 else part[:, :1])  # one bad cell spoils a row
-        if not is_finite:
+                is_sound = is_sound and self.is_finite(part if k <= 16 else part[:, :1])  # one bad cell spoils a row
+        if not is_sound:
             self.require_finite()
         return self.joined(parts) if out is None else out
 
     def _affine_tile(self, tile: Any, operand: Native, shift: Native, out: Array | None) -> Native:
         return placed(self.add_row(self.times(tile, operand)[:, : shift.shape[0]], shift), out)
 
-    def project(self, centre: Centre, vectors: Array, dtype: np.dtype[Any], out: Array | None = None) -> Native:
+    def project(self, centre: Centre, vectors: Array, dtype: np.dtype[Any]) -> Native:
         """`(values - mean) @ vectors`."""
-        origin, offset = centre.for_dtype(dtype)
-        return self.affine(origin, vectors, -(offset.astype(vectors.dtype, copy=False) @ vectors), dtype, out)
+        return self.affine(Affine.projecting(centre, vectors, dtype))
 
     def back_project(self, centre: Centre, vectors: Array, dtype: np.dtype[Any]) -> Array:
         """`(values - mean).T @ vectors`."""

@@ -34,6 +34,8 @@ class Compressed:
 
     @cached_property
     def entries(self) -> int:
+        if len(self.starts) and (self.by_rows or self.whole is not None):  # then the lines follow each other
+            return int(self.ends[-1] - self.starts[0])
         return int((self.ends - self.starts).sum())
 
     def fullest_row(self) -> int:

@@ -14,7 +14,7 @@ from ..kernels import calls
 from ..moments import SHIFT_BEYOND, Centre
 from ..threads import spans
 from ..types import Array
-from .base import WIDEST_FUSED, Block, Work, block_size, ones, spacing_of
+from .base import WIDEST_FUSED, Affine, Block, Work, block_size, ones, spacing_of
 from .summing import FAR_SHIFT, Sums
 
 INTEGERS_FROM = 96  # columns; below this, rounding to integers takes longer than it saves
@@ -129,25 +129,29 @@ class DenseBlock(Block):
     def transposed_times(self, tile: Array, vectors: Array) -> Array:
         return self.times(tile.T, vectors)
 
-    def affine(
-        self, origin: Array, matrix: Array, shift: Array, dtype: np.dtype[Any], out: Array | None = None
-    ) -> Array:
+    def affine(self, mapping: Affine, out: Array | None = None) -> Array:
+        origin, matrix, shift, dtype = mapping
         (n, d), k = self.shape, matrix.shape[1]
         out = np.empty((n, k), dtype) if out is None else out
-        if self.compiled and k > 1 and d * k <= AFFINE_CELLS and n > d and self._suits_affine_kernel(origin):
+        if self.compiled and k > 1 and self._suits_affine_kernel(origin, k, dtype):
             for span, part, left in self._readable(origin, dtype, n):
                 if not calls.affine(part, left, matrix, shift, out[span]):
                     self.require_finite()
         elif n * k > 2 * d * (n + k) + 8 * TINY:
             self._expand(origin, np.vstack([matrix, shift], dtype=dtype), out)
         else:
-            super().affine(origin, matrix, shift, dtype, out)
+            super().affine(mapping, out)
         return out
 
-    def _suits_affine_kernel(self, origin: Array) -> bool:
-        if self.shape[1] <= COPIED_COLUMNS or self._has_contiguous_rows():
+    def _suits_affine_kernel(self, origin: Array, k: int, dtype: np.dtype[Any]) -> bool:
+        (n, d), can_read = self.shape, calls.can_read(self.values)
+        if can_read and calls.is_few(self.values, k, dtype):
             return True
-        return calls.can_read(self.values) and self.values.strides[0] == self.values.itemsize and bool(origin.any())
+        if d * k > AFFINE_CELLS or n <= d:
+            return False
+        if d <= COPIED_COLUMNS or self._has_contiguous_rows():
+            return True
+        return can_read and self.values.strides[0] == self.values.itemsize and bool(origin.any())
 
     def _expand(self, origin: Array, operand: Array, out: Array) -> None:
         """For a result far larger than its factors: a column of ones adds the shift, and saves a pass over it."""

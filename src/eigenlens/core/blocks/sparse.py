@@ -155,12 +155,13 @@ class SparseBlock(Block):
         return _add_product(tile, True, vectors, calls.aligned_zeros((tile.shape[1], vectors.shape[1]), vectors.dtype))
 
     def _affine_tile(self, tile: Compressed, operand: Array, shift: Array, out: Array | None) -> Array:
-        # Sums that overlap in memory wait for each other, as those of well-filled CSC columns would.
-        if not (self.compiled and len(shift) and (tile.by_rows or 25 * tile.entries < math.prod(tile.shape))):
+        # Unpadded rows spare a copy. But they overlap in memory, which slows CSC if it comes back to them often.
+        (n, d), k = tile.shape, len(shift)
+        if not (self.compiled and k and (tile.by_rows or tile.entries < n * (d / 25 if k < 8 else 8))):
             return super()._affine_tile(tile, operand, shift, out)
         # The operand's spare columns add their zeros to the next rows, so some more rows follow the last.
-        rows = np.tile(shift, (tile.shape[0] + calls.lanes(shift.dtype), 1))
-        return placed(_add_product(tile, False, operand, rows)[: tile.shape[0]], out)
+        rows = narrow.repeated(shift, n + calls.lanes(shift.dtype))
+        return placed(_add_product(tile, False, operand, rows)[:n], out)
 
     def _normal_sums(self, centre: Centre, vectors: Array, dtype: np.dtype[Any]) -> tuple[Array, Array]:
         k = vectors.shape[1]

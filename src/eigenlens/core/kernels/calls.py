@@ -8,13 +8,14 @@ from typing import Any
 import numpy as np
 
 from ..contract import SHORT_RUN
-from ..types import Array
+from ..types import Array, is_finite
 from .loader import kernel, processor_features, vector_bytes
 
 READABLE = frozenset(map(np.dtype, ["float64", "float32", "uint8", "int8"]))
 INTEGER_DEPTH = 256  # rows that share a scale
 GROUP = 16  # rows that `normal_product` holds in the cache
 COLUMN_RUN = 112  # rows that `affine` copies from a column at once: an odd number of float32 cache lines
+FEW_GROUP = 2048  # rows whose few scores stay in the cache while their columns are read
 SUMMED_AT_ONCE = 4096  # rows; longer float32 sums lose too much
 # A column of this norm, plus one unit of rounding per row, fits int16 and keeps every product within int32.
 INTEGER_NORM = 32_700.0
@@ -127,6 +128,9 @@ def multiply(a: Array, b: Array) -> Array:
 def affine(x: Array, origin: Array, b: Array, shift: Array, out: Array) -> bool:
     """Fill the C-ordered `out` with `(x - origin) @ b + shift`. Returns whether all of it is finite."""
     (d, k), dtype = b.shape, out.dtype
+    if is_few(x, k, dtype):
+        _few_scores(x, origin.astype(dtype), b, shift.astype(dtype), out)
+        return is_finite(out)
     width = lanes(dtype) * min(3, -(-k // lanes(dtype)))
     panels = aligned_zeros((-(-k // width), d, width), dtype)
     panels[:] = padded(b, width, dtype).reshape(d, -1, width).transpose(1, 0, 2)
@@ -135,6 +139,26 @@ def affine(x: Array, origin: Array, b: Array, shift: Array, out: Array) -> bool:
     operands = (origin.astype(dtype), aligned_zeros(max(4, group) * d, dtype), panels, padded(shift, width, dtype))
     kernel("dense.affine", width, copies or bool(group), group)(*_layout(x), *operands, k, spare, check, out)
     return not check.any()
+
+
+def is_few(x: Array, k: int, dtype: Any) -> bool:
+    """Whether `affine` takes fewer steps with strips along the rows or columns of `x` than along its k results."""
+    (n, d), width = x.shape, lanes(dtype)
+    if x.strides[1] == x.itemsize:
+        return n >= 4 and d >= width and k * (2.2 * d / width + 4) < d
+    return x.strides[0] == x.itemsize and n >= 4 * width and k * (2.2 * d / width + 1) < d
+
+
+def _few_scores(x: Array, origin: Array, b: Array, shift: Array, out: Array) -> None:
+    (_, n, d, down, across), k, dtype = _layout(x), b.shape[1], out.dtype
+    width = lanes(dtype)
+    if across == 1:
+        strips, whole = aligned_zeros((k, d + -d % width), dtype), d - d % width
+        strips[:, :whole], strips[:, whole + -d % width :] = b[:whole].T, b[whole:].T
+        kernel("few.along_rows", width)(x, n, d, down, origin, strips, shift, k, out)
+    else:
+        run, sums = kernel("few.along_columns", 4 * width, FEW_GROUP), aligned_zeros(k * FEW_GROUP, dtype)
+        run(x, n, d, across, origin, np.ascontiguousarray(b.T, dtype), shift, k, sums, out)
 
 
 def normal_product(x: Array, origin: Array, b: Array, shift: Array, weights: Array | None) -> tuple[Array, Array]:

@@ -54,6 +54,13 @@ def _splat(builder: Any, scalar: Any, lanes: int) -> Any:
     return builder.shuffle_vector(vector, vector, _mask([0] * lanes))
 
 
+def _registers(builder: Any, value: Any, strip: Strip) -> list[Any]:
+    """Those of a strip, or of one that repeats a number."""
+    if isinstance(value.type, ir.ArrayType):
+        return list(cgutils.unpack_tuple(builder, value))
+    return [_splat(builder, value, strip.lanes)] * len(strip.registers)
+
+
 def _convert(builder: Any, vector: Any, source: Any, target: Any, element: Any) -> Any:
     if source == target:
         return vector
@@ -156,7 +163,7 @@ def widen(_: Any, strip: Any) -> Any:
 
     def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
         parts = []
-        for register in cgutils.unpack_tuple(builder, values[0], len(strip.registers)):
+        for register in _registers(builder, values[0], strip):
             for first in range(0, strip.lanes, wide.lanes):
                 part = builder.shuffle_vector(register, register, _mask(range(first, first + wide.lanes)))
                 parts.append(_convert(builder, part, strip.dtype, wide.dtype, ir.DoubleType()))
@@ -172,9 +179,7 @@ def multiply_add(_: Any, total: Any, factor: Any, strip: Any) -> Any:
 
     def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
         results = []
-        for index in strip.registers:
-            running, right = (builder.extract_value(values[position], index) for position in (0, 2))
-            left = _splat(builder, values[1], strip.lanes) if scalar else builder.extract_value(values[1], index)
+        for running, left, right in zip(*(_registers(builder, value, strip) for value in values), strict=True):
             if strip.dtype == types.int32:
                 results.append(builder.add(running, _pair_products(builder, left, right)))
             else:
@@ -182,6 +187,32 @@ def multiply_add(_: Any, total: Any, factor: Any, strip: Any) -> Any:
         return _pack(builder, results)
 
     return strip(strip, strip.dtype if scalar else strip, strip), emit
+
+
+@_operation
+def subtract(_: Any, strip: Any, other: Any) -> Any:
+    """`strip - other`, where `other` is a number or a strip."""
+    scalar = not isinstance(other, Strip)
+
+    def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        pairs = zip(*(_registers(builder, value, strip) for value in values), strict=True)
+        return _pack(builder, (builder.fsub(left, right) for left, right in pairs))
+
+    return strip(strip, strip.dtype if scalar else strip), emit
+
+
+@_operation
+def summed(_: Any, strip: Any) -> Any:
+    """The sum of the lanes of one register, taken by halves."""
+
+    def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        (register,) = _registers(builder, values[0], strip)
+        while half := register.type.count // 2:
+            masks = (_mask(range(first, first + half)) for first in (0, half))
+            register = builder.fadd(*(builder.shuffle_vector(register, register, mask) for mask in masks))
+        return builder.extract_element(register, INT32(0))
+
+    return strip.dtype(strip), emit
 
 
 @_operation
