@@ -16,7 +16,7 @@ from .model import Model
 from .moments import Moments
 from .scaling import Problem
 from .settings import Settings
-from .solvers import covariance, gram, krylov, plan
+from .solvers import covariance, gram, krylov, plan, symmetric
 from .solvers.covariance import Shortfall
 from .solvers.lanczos import OverBudget
 from .solvers.linalg import LARGE_MATRIX, Eigenpairs
@@ -76,7 +76,8 @@ def _thread_policy(source: Source, keep: Keep) -> AbstractContextManager[None]:
     """NumPy's BLAS, SciPy's and we each have threads, and idle ones of BLAS spin in the way of the others.
 
     So BLAS keeps its threads only for a large eigenproblem, or where they alone do the work. Without our threads, a
-    middling problem would wake both NumPy's and SciPy's, and a few components of sparse data need neither.
+    middling problem would wake both NumPy's and SciPy's, unless it takes NumPy's eigensolver. A few components of
+    sparse data need neither.
     """
     if not isinstance(source, ArraySource):
         return threads.exclusive()
@@ -84,7 +85,7 @@ def _thread_policy(source: Source, keep: Keep) -> AbstractContextManager[None]:
     if source.workers > 1:
         keeps_threads = side >= LARGE_MATRIX
     elif source.block.is_dense:
-        keeps_threads = not LARGE_MATRIX <= side < 2 * LARGE_MATRIX
+        keeps_threads = not LARGE_MATRIX <= side < 2 * LARGE_MATRIX or symmetric.wants_nearly_all(side, keep.expected)
     else:
         keeps_threads = side >= 2 * LARGE_MATRIX and 30 * (keep.expected or side) > side
     return threads.exclusive() if keeps_threads else threads.single_blas()

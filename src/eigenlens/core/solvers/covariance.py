@@ -39,8 +39,10 @@ def solve(problem: Problem, goal: Goal, source: Source | None) -> Solution | Sho
     with threads.single_blas() if len(problem.factors) >= LARGE_MATRIX else nullcontext():
         matrix = problem.matrix()
         # A factorisation foretells most failures, at a small part of the eigensolver's cost.
-        may_fail = moments.is_rough and (goal.expected or 0) >= len(matrix) >= max(64, moments.count / SAMPLED_FROM)
-        if may_fail and not is_well_conditioned(matrix, moments.error, 4 * contract.relative):
+        may_fail = (
+            moments.is_rough and goal.wants_most(len(matrix)) and len(matrix) >= max(64, moments.count / SAMPLED_FROM)
+        )
+        if may_fail and not is_well_conditioned(matrix, moments.error, 2 * contract.relative):
             return Shortfall(bool(moments.noise))
     values, vectors = pairs = symmetric.solve(matrix, goal, contract, moments.is_rough)
     k = goal.count(values)

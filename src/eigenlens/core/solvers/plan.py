@@ -13,11 +13,12 @@ from ..sources.array import ArraySource
 from ..sources.base import Source
 from . import krylov, lanczos, symmetric
 from .linalg import SMALL_MATRIX
-from .sample import SAMPLED_FROM, Sample, has_dependent_columns
+from .sample import SAMPLED_FROM, Sample, has_dependent_columns, reaches_faint_noise
 
 Route = Literal["covariance", "gram", "krylov"]
 MOST_PASSES = 5000
 ROUNDED_FROM = 16_000  # rows; with fewer, 16-bit products save too little to risk a second eigenproblem
+FORETOLD_FROM = 5e7  # multiplications; with fewer, a sample's spectrum costs as much as it could save
 
 
 class Plan(NamedTuple):
@@ -122,9 +123,11 @@ def skips_float32(source: Source, keep: Keep) -> bool:
         return True  # these always multiply in float64
     if not block.compiled and (d <= 32 or n * d < 2**18) and k >= min(10, d - 1):
         return True
-    if n < 2 * d:
-        return k > 0.75 * min(n, d)
-    return k >= d - 1 and n > SAMPLED_FROM * d and has_dependent_columns(source)
+    if n < 2 * d and k > 0.75 * min(n, d):
+        return True
+    if k >= d - 1 and n > SAMPLED_FROM * d:
+        return has_dependent_columns(source)
+    return k > 10 and not keep.fraction and n * d * d > FORETOLD_FROM and reaches_faint_noise(source, k)
 
 
 def _square_fits(size: int, workers: int) -> bool:

@@ -87,9 +87,14 @@ def _few(size: int, goal: Goal) -> int:
     return goal.expected if goal.expected and 24 * goal.expected < size and not goal.needs_all else 0
 
 
+def wants_nearly_all(size: int, expected: int | None) -> bool:
+    """Then LAPACK's separate steps save nothing."""
+    return (expected or 0) >= 0.8 * size
+
+
 def _takes_steps(size: int, goal: Goal) -> bool:
     if size >= LARGE_MATRIX:
-        return (goal.expected or 0) < 0.8 * size
+        return not wants_nearly_all(size, goal.expected)
     return size >= STEPS_FROM and goal.has_scipy and not goal.wants_most(size)
 
 
@@ -102,6 +107,8 @@ def _takes_float32(size: int, goal: Goal, contract: Contract, flatness: float, i
         return False
     if size >= LARGE_MATRIX and goal.expected is not None and not goal.wants_most(size):
         return True
+    if LARGE_MATRIX <= size < 2 * LARGE_MATRIX and not is_rough and wants_nearly_all(size, goal.expected):
+        return False  # NumPy's threads formed the matrix, and would spin in the way of SciPy's
     least = 0.99 if goal.needs_all else 0.5
     if is_rough and goal.wants_most(size):
         least = min(least, flatness_of(max(8, (size / 100) ** 2), size))
