@@ -166,7 +166,8 @@ def _model(problem: Problem, pairs: Eigenpairs, settings: Settings, route: str, 
     components[: found.shape[1]] = found.T
     if found.shape[1] < k:
         components[found.shape[1] :] = _completion(found, k - found.shape[1], problem.scaling.active).T
-    _fix_signs(components, 10 * contract.rounding)
+    for span in threads.spans(k, 1 + 2**16 // len(found)):  # in bands, which stay in the cache
+        _fix_signs(components[span], 10 * contract.rounding)
     return Model(
         problem.scaling,
         components,
