@@ -24,6 +24,15 @@ def product(matrix: Any, vectors: Array) -> Array:
     return out.T
 
 
+def assign(out: Array, values: Array) -> None:
+    """`out[...] = values`, one column at a time if they are few and long."""
+    if values.ndim == 2 and values.shape[1] <= 2 * FEW_VECTORS and len(values) > LONG_LOOP:
+        for column in range(values.shape[1]):
+            out[:, column] = values[:, column]
+    else:
+        out[...] = values
+
+
 def repeated(row: Array, times: int) -> Array:
     """So many copies of a row, made `FOLD` at a time."""
     return np.tile(np.tile(row, FOLD), -(-times // FOLD)).reshape(-1, len(row))[:times]

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from .. import narrow
 from ..types import Array
 
 
@@ -37,8 +38,7 @@ def _in_pairs(matrix: Any, transposed: Any, left: Array, right: Array, vectors: 
     size, k = vectors.shape
     pairs = np.zeros((size, (k + 1) // 2), complex)
     out = pairs.view(float)
-    for column in range(k):
-        out[:, column] = vectors[:, column]
+    narrow.assign(out[:, :k], vectors)
     for column in range(pairs.shape[1]):
         pair = pairs[:, column]
         scores = matrix @ pair

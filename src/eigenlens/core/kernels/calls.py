@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from .. import narrow
 from ..contract import SHORT_RUN
 from ..types import Array, is_finite
 from .loader import kernel, processor_features, vector_bytes
@@ -39,7 +40,7 @@ def padded(values: Array, multiple: int, dtype: Any) -> Array:
     """An aligned copy, its last axis filled with zeros up to a multiple."""
     *rest, length = values.shape
     out = aligned_zeros((*rest, -(-length // multiple) * multiple), dtype)
-    out[..., :length] = values
+    narrow.assign(out[..., :length], values)
     return out
 
 

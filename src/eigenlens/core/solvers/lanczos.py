@@ -158,10 +158,10 @@ class _Pace:
         """Residuals are `excess` times too large. They fall ever faster, but rarely by more than 20 times in a step."""
         operator, left = self.operator, math.log(excess)
         (then, before), self.last = self.last, (self.steps, left)
-        rate = 1.25 * (before - left) / (self.steps - then) if then else 1.0
-        look, step = 100_000 + eigenpairs_cost(basis), operator.cost + operator.size * basis
-        affordable = math.sqrt(3 * look / step * (10 + 5 * k / operator.block))
-        self.wait(max(left / 3 - 0.5, min(left / max(rate, min(1.0, look / step), 0.2), affordable)))
+        rate = 1.6 * (before - left) / (self.steps - then) if then else 1.0
+        look = (100_000 + eigenpairs_cost(basis)) / (operator.cost + operator.size * basis)  # in steps
+        affordable = math.sqrt(6 * look * (10 + 5 * k / operator.block))
+        self.wait(max(left / 3 - 0.5, min(left / max(rate, 0.5), affordable) + math.sqrt(look) / 2))
 
 
 def _unsettled(values: Array, residuals: Array, tolerance: float) -> float:
