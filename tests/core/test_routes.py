@@ -160,13 +160,27 @@ def test_rounding_is_undone_where_its_residuals_would_be_too_large(k, monkeypatc
     assert_fits(PCA(k).fit(X), X)
 
 
-def test_float32_is_skipped_where_the_rounded_products_show_that_it_would_fail_too(monkeypatch):
+@pytest.fixture
+def precisions(monkeypatch):
+    """Those in which the rows are summarised, pass by pass."""
     asked, summarize = [], DenseBlock.summarize
     monkeypatch.setattr(DenseBlock, "threaded_from", 10**9)
     monkeypatch.setattr(DenseBlock, "summarize", lambda *given: asked.append(given[2].name) or summarize(*given))
-    X = cloud(9000, 0.7 ** np.arange(128) + 1e-3).astype("f4")
+    return asked
+
+
+def test_float32_is_skipped_where_the_rounded_products_show_that_it_would_fail_too(precisions, monkeypatch):
+    monkeypatch.setattr(plan, "skips_float32", lambda *_: False)
+    X = cloud(17_000, 0.7 ** np.arange(128) + 1e-3).astype("f4")
     assert_fits(PCA(25).fit(X), X)
-    assert asked == ["float32", "float64"]
+    assert precisions == ["float32", "float64"]
+
+
+@pytest.mark.parametrize(("strong", "precision"), [(15, "float64"), (40, "float32")])
+def test_a_sample_foresees_components_that_reach_into_faint_noise(strong, precision, precisions):
+    X = cloud(6000, np.where(np.arange(128) < strong, 1, 1e-3)).astype("f4")
+    assert_fits(PCA(25).fit(X), X)
+    assert precisions == [precision]
 
 
 def test_float32_krylov_invents_nothing_past_the_rank():
