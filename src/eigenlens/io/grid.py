@@ -51,7 +51,7 @@ class GridTable(Table):
 
     def without_footer(self, rows: list[Row]) -> list[Row]:
         data, footer = layout.without_footer(rows, self.layout.width)
-        if any(layout.is_total(row) for row in data[1:]):
+        if len(data) < len(rows) and any(layout.is_total(row) for row in data[1:]):
             return rows  # "total" is an ordinary label here
         for row in footer:
             self._note(
@@ -64,13 +64,18 @@ class GridTable(Table):
 
     def _without_sums(self) -> None:
         """Drop a last row that has no label to say that it is the sum of the others."""
-        values = cells.EitherMark.of(self._first_cells, self.layout.width).values
-        known = np.isfinite(values[-1]) & (values[-1] != 0)
-        with np.errstate(all="ignore"):
-            is_sum = np.allclose(np.nansum(values[:-1, known], axis=0), values[-1, known], rtol=1e-6, atol=0)
-        if is_sum and known.sum() > 1 and len(values) > 5:
+        width, tops = self.layout.width, np.arange(len(self.first_rows))[:, None] * self.layout.width
+        last = cells.EitherMark.of(self._first_cells[-width:], width).values[0]
+        known = np.flatnonzero(np.isfinite(last) & (last != 0))
+
+        def add_up(fields: Array) -> bool:
+            above = cells.EitherMark.of(self._first_cells.gather((tops[:-1] + fields).ravel()), len(fields)).values
+            with np.errstate(all="ignore"):
+                return bool(np.allclose(np.nansum(above, axis=0), last[fields], rtol=1e-6, atol=0))
+
+        if len(known) > 1 and len(tops) > 5 and add_up(known[:1]) and add_up(known[1:]):  # one column mostly settles it
             self._note(f"skipped the sums in {self.place} {self.first_rows.pop().place}")
-            self._first_cells = self._first_cells[: -self.layout.width]
+            self._first_cells = self._first_cells[:-width]
 
     def checked(self, rows: Sequence[Row]) -> list[Row]:
         """The rows that hold data, each with the right number of fields."""

@@ -66,7 +66,7 @@ def _chosen(names: list[str], wanted: str | int, name: str) -> str:
 
 
 def _text(cell: Any, decimal: str) -> str:
-    cell = getattr(cell, "value", cell)  # an error such as #DIV/0!
     if isinstance(cell, float):
         return repr(cell).removesuffix(".0").replace(".", decimal)
+    cell = getattr(cell, "value", cell)  # an error such as #DIV/0!
     return cell.isoformat() if isinstance(cell, datetime.date | datetime.time) else str(cell)
