@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import math
+from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from . import threads
 from .blocks.base import Affine, Block
 from .contract import DOUBLE, Contract
 from .filling import GapModel
@@ -124,7 +126,8 @@ class Model:
         """From rows to their scores."""
         vectors = self.components.T / self.scaling.scale[:, None] if self.scaling.standardize else self.components.T
         vectors = vectors * self.whitening if whiten else vectors
-        return Affine.projecting(self._score_centre(), vectors, dtype)
+        with threads.single_blas() if vectors.size > 2**13 else nullcontext():  # or its threads spin beside ours
+            return Affine.projecting(self._score_centre(), vectors, dtype)
 
     def transform(self, block: Block) -> Native:
         return block.affine(self.scoring(block.contract.dtype))

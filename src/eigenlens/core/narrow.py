@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from . import threads
 from .types import Array
 
 FEW_VECTORS = 2
@@ -22,6 +23,20 @@ def product(matrix: Any, vectors: Array) -> Array:
     for column in range(len(out)):
         out[column] = matrix @ vectors[:, column]
     return out.T
+
+
+def cross_products(rows: Array) -> Array:
+    """`rows.T @ rows`. For few columns, general products of short runs are quicker than BLAS's symmetric one."""
+    n, d = rows.shape
+    if rows.size < 2**16 or not 1 < d <= (48 if threads.blas_is_wide() else 7):
+        return rows.T @ rows
+    cut, half = n - n % LONG_LOOP, 1 if d < 16 else d // 2
+    runs, products = rows[:cut].reshape(-1, LONG_LOOP, d), (rows[cut:].T @ rows[cut:]).astype(float)
+    products[half:] += (runs.mT[:, half:] @ runs).sum(axis=0, dtype=float)
+    # The spare column keeps NumPy from seeing a symmetric product.
+    products[:half, : half + 1] += (runs.mT[:, :half] @ runs[:, :, : half + 1]).sum(axis=0, dtype=float)
+    products[:half, half:] = products[half:, :half].T
+    return products
 
 
 def assign(out: Array, values: Array) -> None:

@@ -46,6 +46,13 @@ def _loaded_blas(with_scipy: bool) -> Any:
 
 
 @cache
+def blas_is_wide() -> bool:
+    """Whether BLAS is OpenBLAS with its AVX-512 kernels, which favour other shapes than the rest do."""
+    kinds = {getattr(library, "architecture", None) for library in _blas().lib_controllers}
+    return bool(kinds & {"SkylakeX", "Cooperlake", "SapphireRapids"})
+
+
+@cache
 def _cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 

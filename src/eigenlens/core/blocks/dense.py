@@ -8,7 +8,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from .. import narrow
+from .. import narrow, threads
 from ..contract import DOUBLE, SINGLE, blas_error, product_error
 from ..kernels import calls
 from ..moments import SHIFT_BEYOND, Centre
@@ -129,6 +129,9 @@ class DenseBlock(Block):
     def transposed_times(self, tile: Array, vectors: Array) -> Array:
         return self.times(tile.T, vectors)
 
+    def cross_products(self, rows: Array) -> Array:
+        return narrow.cross_products(rows)
+
     def affine(self, mapping: Affine, out: Array | None = None) -> Array:
         origin, matrix, shift, dtype = mapping
         (n, d), k = self.shape, matrix.shape[1]
@@ -175,6 +178,8 @@ class DenseBlock(Block):
     def _affine_tile(self, tile: Array, operand: Array, shift: Array, out: Array | None) -> Array:
         if self.compiled and calls.is_thin(operand):
             return super()._affine_tile(tile, operand, shift, out)
+        if self.compiled and out is not None and _is_quicker_transposed(tile, len(shift)):
+            return np.add((operand.T @ tile.T).T, shift, out=out)
         return self.add_row(np.matmul(tile, operand, out=out), shift)
 
     def _has_contiguous_rows(self) -> bool:
@@ -232,6 +237,12 @@ class DenseBlock(Block):
             return Sums(*scatter.result(), product_error(dtype, scatter.depth))
         noise = scatter.rounding_error()
         return Sums(*scatter.result(), 3 * noise + 2e-7, noise)
+
+
+def _is_quicker_transposed(tile: Array, k: int) -> bool:
+    """Whether BLAS gains more from having the long side of the result in its registers than turning it costs."""
+    n, d = tile.shape
+    return tile.dtype == DOUBLE.dtype and n >= max(256, k) and d >= max(400, 4 * k) and threads.blas_is_wide()
 
 
 def stacked(blocks: Sequence[Block]) -> DenseBlock:

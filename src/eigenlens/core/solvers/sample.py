@@ -26,8 +26,9 @@ def has_dependent_columns(source: ArraySource) -> bool:
     with np.errstate(all="ignore"):
         rows = source.block.taken(chosen.ravel()).to_numpy()
         rows -= rows.mean(axis=0)
-        # So few rows show about a quarter of the smallest variance.
-        return not is_well_conditioned(rows.T @ rows, _float32_error(source), 6 * SINGLE.relative)
+        # So few rows show about a quarter of the smallest variance. A small job errs towards float64.
+        margin = 6 if source.block.compiled else 2.5
+        return not is_well_conditioned(rows.T @ rows, _float32_error(source), margin * SINGLE.relative)
 
 
 def reaches_faint_noise(source: ArraySource, k: int) -> bool:
