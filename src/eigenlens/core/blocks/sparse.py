@@ -250,8 +250,7 @@ class SparseBlock(Block):
             # Small whole numbers, such as counts, add up exactly.
             inexact += np.bincount(tile.indices[tile.data != np.rint(tile.data.clip(-4096, 4096))], minlength=d)
             if self.compiled:
-                lines = (tile.data, tile.indices, tile.indptr[:-1].copy(), tile.indptr[1:], tile.shape[0])
-                kernel("sparse.scatter", 16)(*lines, d, quadratic)
+                _add_cross_products(tile, quadratic)
             else:
                 quadratic += (tile.T @ tile).toarray()
         if not products:
@@ -274,6 +273,13 @@ class SparseBlock(Block):
                 row = int(np.searchsorted(tile.indptr, bad[0], side="right")) - 1
                 return span.start + row, int(tile.indices[bad[0]]), float(tile.data[bad[0]])
         return None
+
+
+def _add_cross_products(tile: Any, out: Array) -> None:
+    """Add the upper triangle of `tile.T @ tile`. Each band visits every row, and should find a few entries there."""
+    n, d = tile.shape
+    band = max(16, 2**17 // d, min(d, 5 * d * n // max(tile.nnz, 1)))
+    kernel("sparse.scatter")(tile.data, tile.indices, tile.indptr[:-1].copy(), tile.indptr[1:], n, d, band, out)
 
 
 def _add_product(tile: Compressed, transposed: bool, vectors: Array, out: Array) -> Array:

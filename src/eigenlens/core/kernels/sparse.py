@@ -131,11 +131,15 @@ def column_squares(by_rows: int) -> Kernel:
     return run
 
 
-def scatter(band: int) -> Kernel:
+def scatter() -> Kernel:
     """Add the upper triangle of X'X, `band` rows of it at a time so that they stay in cache. Uses up `starts`."""
 
-    def run(data: Pointer, indices: Pointer, starts: Pointer, ends: Pointer, lines: int, d: int, out: Pointer) -> None:
-        for limit in range(band, d + band, band):
+    def run(
+        data: Pointer, indices: Pointer, starts: Pointer, ends: Pointer, lines: int, d: int, band: int, out: Pointer
+    ) -> None:
+        limit = 0
+        while limit < d:  # a range could raise, for a step of zero
+            limit += band
             for line in range(lines):
                 at, end = starts[line], ends[line]
                 while at < end and indices[at] < limit:
