@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..errors import ConvergenceError, EigenlensError
+from ..errors import ConvergenceError, EigenlensError, NotFiniteError
 from . import threads
 from .contract import DOUBLE
 from .keep import Keep
@@ -22,7 +23,7 @@ from .solvers.lanczos import OverBudget
 from .solvers.linalg import LARGE_MATRIX, Eigenpairs
 from .sources.array import ArraySource
 from .sources.base import Source
-from .types import Array
+from .types import Array, widened
 
 SMALL_JOB = 40_000  # cells; BLAS does not use threads for these, and float32 would save nothing
 READ_AGAIN = "; the rows were read again to resolve the smallest components"
@@ -35,6 +36,8 @@ class Fit(NamedTuple):
 
 def fit(source: Source, settings: Settings, chosen: plan.Plan | None = None, norms: Array | None = None) -> Fit:
     """`norms` are those of the centred columns as observed, with gaps. What filling lost of them counts as noise."""
+    if chosen is None and norms is None and (fitted := _without_empty_columns(source, settings)):
+        return fitted
     small = isinstance(source, ArraySource) and source.n_rows * source.n_columns < SMALL_JOB
     with nullcontext() if small else _thread_policy(source, settings.keep), source.working():
         chosen = chosen or plan.choose(source, settings, may_square_columns=norms is None)
@@ -70,6 +73,31 @@ def fit(source: Source, settings: Settings, chosen: plan.Plan | None = None, nor
         return Fit(
             _model(problem, Eigenpairs(pairs.values + lift, pairs.vectors), settings, route, chosen.reason), moments
         )
+
+
+def _without_empty_columns(source: Source, settings: Settings) -> Fit | None:
+    """Hashed words leave most columns empty, and every vector of a solver would carry them along."""
+    if not (isinstance(source, ArraySource) and (packed := source.block.packed())):
+        return None
+    (used, block), (n, d) = packed, source.block.shape
+    kept = min(settings.keep.expected or 0, n if block.weights is None else max(n, block.weights.sum()))
+    if kept > len(used):
+        return None  # some components lie among the empty columns
+    require_room = partial(plan.require_components, n=n, d=d, bytes_each=block.contract.dtype.itemsize)
+    require_room(int(kept))
+    try:
+        model, moments = fit(ArraySource(block), settings)
+    except NotFiniteError:
+        source.block.require_finite()  # names the right column
+        raise
+    require_room(model.k)  # if a rule decided
+    model = replace(
+        model,
+        scaling=model.scaling.among_zeros(used, d),
+        components=widened(model.components, used, d),
+        reason=f"{model.reason}; {d - len(used):,} empty columns were left out",
+    )
+    return Fit(model, moments.among_zeros(used, d))
 
 
 def _thread_policy(source: Source, keep: Keep) -> AbstractContextManager[None]:

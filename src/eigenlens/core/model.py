@@ -126,7 +126,8 @@ class Model:
         """From rows to their scores."""
         vectors = self.components.T / self.scaling.scale[:, None] if self.scaling.standardize else self.components.T
         vectors = vectors * self.whitening if whiten else vectors
-        with threads.single_blas() if vectors.size > 2**13 else nullcontext():  # or its threads spin beside ours
+        # Threads of BLAS that woke for so little would go on spinning in the way of ours.
+        with threads.single_blas() if 2**13 < vectors.size < 2**24 else nullcontext():
             return Affine.projecting(self._score_centre(), vectors, dtype)
 
     def transform(self, block: Block) -> Native:

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from .contract import DOUBLE, SHORT_RUN, SINGLE, Contract, product_error
-from .types import Array, largest
+from .types import Array, largest, widened
 
 CONSTANT_WITHIN = 4  # rounding units
 SHIFT_BEYOND = 8  # standard deviations; a nearer mean can be taken out after multiplying, at no real loss
@@ -121,6 +122,19 @@ class Moments:
             spacing=np.broadcast_to(self.spacing, self.squares.shape)[which],
             scatter=None if self.scatter is None else self.scatter[np.ix_(which, which)],
             factor=None if self.factor is None else self.factor[:, which],
+        )
+
+    def among_zeros(self, columns: Array, width: int) -> Moments:
+        """The summary, without products, of rows so wide that are zero outside these columns."""
+        wide = partial(widened, columns=columns, width=width)
+        return replace(
+            self,
+            centre=Centre(*map(wide, self.centre)),
+            squares=wide(self.squares),
+            unit=None if self.unit is None else wide(self.unit, others=1),
+            bounds=None if self.bounds is None else wide(self.bounds),
+            scatter=None,
+            factor=None,
         )
 
     def about_zero(self) -> Moments:

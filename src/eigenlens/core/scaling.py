@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,7 +11,7 @@ from ..errors import EigenlensError
 from .contract import DOUBLE, Contract
 from .keep import Shape
 from .moments import Centre, Moments
-from .types import Array, largest
+from .types import Array, largest, widened
 
 
 class Scaling(NamedTuple):
@@ -30,6 +31,13 @@ class Scaling(NamedTuple):
         scale = np.where(varies, deviations, 1.0) if standardize else np.ones(len(mean))
         active = varies if center or standardize else varies | (mean != 0)
         return Scaling(centre, scale, mean, deviations, active, center, standardize)
+
+    def among_zeros(self, columns: Array, width: int) -> Scaling:
+        """For rows so wide that are zero outside these columns."""
+        wide = partial(widened, columns=columns, width=width)
+        return Scaling.of(
+            Centre(*map(wide, self.centre)), wide(self.mean), wide(self.deviations), self.center, self.standardize
+        )
 
 
 class Problem(NamedTuple):

@@ -15,6 +15,15 @@ def largest(values: Array) -> float:
     return float(values[values.argmax()])
 
 
+def widened(values: Array, columns: Array, width: int, others: float = 0) -> Array:
+    """With a last axis of this width, on which `values` take these places."""
+    wide = np.zeros((*values.shape[:-1], width), values.dtype)
+    if others:
+        wide.fill(others)
+    wide[..., columns] = values
+    return wide
+
+
 def is_finite(values: Array) -> bool:
     """A sum of squares is quicker than a test of each value, which is needed only if that overflows."""
     return math.isfinite(np.vdot(flat := values.ravel("K"), flat)) or bool(np.isfinite(values).all())

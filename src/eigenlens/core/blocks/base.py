@@ -105,6 +105,10 @@ class Block(ABC):
         """The same rows, in the form in which products with them are quickest."""
         return self
 
+    def packed(self) -> tuple[Array, Block] | None:
+        """The columns that hold anything, and the block of those alone, if that is much narrower."""
+        return None
+
     def held(self, centre: Centre, factors: Array) -> Held | None:
         """The weighted, `prepared` rows as a copy, if that is quicker to multiply by."""
         return None

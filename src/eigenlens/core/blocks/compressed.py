@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
+from ..threads import spans
 from ..types import Array
 
 
@@ -50,6 +51,30 @@ class Compressed:
     def lines(self) -> tuple[Any, ...]:
         """The leading arguments of the kernels."""
         return self.data, self.indices, self.starts, self.ends, len(self.starts), self.base
+
+    def used_columns(self, most: int) -> Array | None:
+        """Those with entries, or None if there are more than `most`."""
+        if not self.by_rows:
+            used = np.flatnonzero(self.ends > self.starts)
+            return used if len(used) <= most else None
+        is_used, indices = np.zeros(self.shape[1], bool), self.scipy.indices[: self.entries]
+        for span in spans(len(indices), max(2**16, len(is_used))):
+            is_used[indices[span]] = True
+            if np.count_nonzero(is_used) > most:
+                return None
+        return np.flatnonzero(is_used)
+
+    def packed(self, used: Array) -> Any:
+        """These rows for SciPy, with only the `used_columns`. The data is shared."""
+        matrix, shape = self.scipy, (self.shape[0], len(used))
+        data, indices = matrix.data[: self.entries], matrix.indices[: self.entries]
+        if matrix.format == "csc":
+            return sp.csc_array((data, indices, matrix.indptr[np.append(used, -1)]), shape)
+        places, moved = np.zeros(self.shape[1], indices.dtype), np.empty_like(indices)
+        places[used] = np.arange(len(used))
+        for span in spans(len(indices), 2**16):  # taking copies them to int64
+            moved[span] = places.take(indices[span])
+        return sp.csr_array((data, moved, matrix.indptr), shape)
 
     def __getitem__(self, spans: tuple[slice, slice]) -> Compressed:
         rows, columns = spans

@@ -8,12 +8,14 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
+from contextlib import suppress
 from copy import copy
 from typing import Any, Self
 
 import numpy as np
 import scipy.sparse as sp
 
+from ...errors import NotFiniteError
 from .. import narrow
 from ..contract import DOUBLE, SHORT_RUN, blas_error, product_error
 from ..kernels import calls
@@ -21,7 +23,7 @@ from ..kernels.loader import kernel
 from ..moments import Centre, Moments
 from ..threads import spans
 from ..types import Array
-from .base import Block, Work, added, block_size, ones, placed
+from .base import Affine, Block, Work, added, block_size, ones, placed
 from .compressed import Compressed
 from .held import Held
 from .summing import Sums
@@ -29,6 +31,7 @@ from .summing import Sums
 TILE_ROWS = 2**16  # their scores stay in the cache
 COPIED_AT_ONCE = 2**19  # stored entries
 CACHED_COLUMNS = 4096  # with no more, a full register of vectors stays in the cache and costs no more than half of one
+PACKED_FROM = 2000  # columns; for fewer, dropping the empty ones takes as long as it saves
 KERNEL_BYTES = 256  # of a row of the dense side, which must fit in registers
 
 
@@ -86,6 +89,14 @@ class SparseBlock(Block):
         part = self.rows(slice(0, n))
         part.values = Compressed.of(self.values.to_csr())
         return part
+
+    def packed(self) -> tuple[Array, Block] | None:
+        d = self.shape[1]
+        if d < PACKED_FROM or not self.cells or (used := self.values.used_columns(3 * d // 5)) is None:
+            return None
+        narrower = SparseBlock(self.values.packed(used), self.weights, self.first_row)
+        narrower.compiled, narrower.spacing = self.compiled, self.spacing
+        return used, narrower
 
     def held(self, centre: Centre, factors: Array) -> Held | None:
         return None if self.compiled else Held(*self._prepared_parts(centre, factors))
@@ -153,6 +164,14 @@ class SparseBlock(Block):
         if not self.compiled:
             return narrow.product(tile.transposed, vectors.astype(float, copy=False))  # SciPy sums in one long run
         return _add_product(tile, True, vectors, calls.aligned_zeros((tile.shape[1], vectors.shape[1]), vectors.dtype))
+
+    def affine(self, mapping: Affine, out: Array | None = None) -> Array:
+        origin, matrix, shift, dtype = mapping
+        if matrix.size > 8 * self.cells + 2**17 and not np.count_nonzero(origin) and (packed := self.packed()):
+            used, narrower = packed
+            with suppress(NotFiniteError):  # found again below, with the right column
+                return narrower.affine(Affine(origin[used], matrix.T.take(used, axis=1).T, shift, dtype), out)
+        return super().affine(mapping, out)
 
     def _affine_tile(self, tile: Compressed, operand: Array, shift: Array, out: Array | None) -> Array:
         # Unpadded rows spare a copy. But they overlap in memory, which slows CSC if it comes back to them often.

@@ -61,7 +61,7 @@ def _by_cost(source: ArraySource, settings: Settings, may_square_columns: bool) 
     if not squares:
         _require_krylov(keep, min(n, d), size)
         return Plan("krylov", f"neither side of {n:,} x {d:,} is small enough to square")
-    memory.require(24 * d * kept, f"Keeping {kept:,} components of {n:,} x {d:,}", "Ask for fewer.")
+    require_components(kept, n, d, 24)
 
     k = min(goal.expected or krylov.GUESSED_COUNT, n, d)
     block, _, step = krylov.steps(source, k)
@@ -132,6 +132,10 @@ def skips_float32(source: Source, keep: Keep) -> bool:
 
 def _square_fits(size: int, workers: int) -> bool:
     return memory.fits(8 * size * size * (4 + workers))
+
+
+def require_components(k: int, n: int, d: int, bytes_each: int) -> None:
+    memory.require(bytes_each * d * k, f"Keeping {k:,} components of {n:,} x {d:,}", "Ask for fewer.")
 
 
 def _require_krylov(keep: Keep, side: int, size: int) -> None:
