@@ -42,7 +42,8 @@ def numeric_array(array: Array) -> Array:
         return array.view(np.uint8)
     if kind == "c":
         raise complex_error()
-    if kind in "OUST" and array.size:
+    types = set(map(type, array.flat)) if kind == "O" else set()
+    if kind in "UST" or any(issubclass(each, str | bytes) for each in types):
         # Text is refused even where it looks like a number: a postcode is not a measurement.
         for (row, column), value in np.ndenumerate(array):
             if isinstance(value, str | bytes):
@@ -53,7 +54,7 @@ def numeric_array(array: Array) -> Array:
     if kind != "O":
         raise InputTypeError(f"Expected numbers and got an array of {array.dtype}. Convert it to a numeric dtype.")
     try:
-        if pandas := sys.modules.get("pandas"):
+        if not types <= {float, int, bool} and (pandas := sys.modules.get("pandas")):
             array = np.where(pandas.isna(array), np.nan, array)
         return array.astype(float)
     except (TypeError, ValueError, OverflowError) as error:

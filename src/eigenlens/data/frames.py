@@ -86,16 +86,17 @@ def _is_one_array(frame: Any) -> bool:
 
 
 def pandas_numbers(column: Any) -> Array | None:
-    pandas = sys.modules["pandas"]
-    if column.dtype == object:
-        kind = pandas.api.types.infer_dtype(column)
+    if isinstance(dtype := column.dtype, np.dtype) and dtype.kind in "fiub":
+        return np.asarray(column.values)
+    if dtype == np.dtype(object):
+        kind = sys.modules["pandas"].api.types.infer_dtype(column)
         if kind not in ("floating", "integer", "mixed-integer-float", "decimal", "boolean", "empty"):
             return None
-    elif column.dtype.kind not in "fiub":
+    elif dtype.kind not in "fiub":
         return None
-    elif isinstance(column.dtype, np.dtype) or not column.hasnans:
-        return np.asarray(column.to_numpy(getattr(column.dtype, "numpy_dtype", None)))
-    return np.asarray(column.to_numpy("f4" if str(column.dtype) == "Float32" else float, na_value=np.nan))
+    elif not column.hasnans:
+        return np.asarray(column.to_numpy(getattr(dtype, "numpy_dtype", None)))
+    return np.asarray(column.to_numpy("f4" if str(dtype) == "Float32" else float, na_value=np.nan))
 
 
 def polars_numbers(column: Any) -> Array | None:

@@ -101,7 +101,7 @@ class Block(ABC):
         part.weights = None if self.weights is None else self.weights[span]
         return part
 
-    def for_many_passes(self) -> Self:
+    def for_many_passes(self) -> Block:
         """The same rows, in the form in which products with them are quickest."""
         return self
 

@@ -8,7 +8,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from .. import narrow, threads
+from .. import memory, narrow, threads
 from ..contract import DOUBLE, SINGLE, blas_error, product_error
 from ..kernels import calls
 from ..moments import SHIFT_BEYOND, Centre
@@ -276,6 +276,16 @@ class ColumnBlock(DenseBlock):
     def __init__(self, arrays: Sequence[Array], weights: Array | None = None, first_row: int = 0) -> None:
         super().__init__(Columns(arrays), weights, first_row)
         self.spacing = np.array([spacing_of(array.dtype) for array in arrays])
+
+    def for_many_passes(self) -> Block:
+        """One array, unless that would be far larger or lose digits. Gathering takes longer than a product."""
+        dtype, arrays = self.contract.dtype, self.values.arrays
+        size = self.cells * dtype.itemsize
+        if size > 2 * sum(array.nbytes for array in arrays) or not memory.fits(4 * size):
+            return self
+        whole = DenseBlock(self.shifted(np.zeros(len(arrays)), dtype), self.weights, self.first_row)
+        whole.compiled, whole.spacing = self.compiled, self.spacing
+        return whole if max(whole.values.max(), -whole.values.min()) < HUGE_INTEGER else self
 
     def _tile_rows(self, width: int) -> int:
         return max(4096, super()._tile_rows(width))  # each column of each tile is a Python call
