@@ -218,6 +218,8 @@ def with_cell(value):
     (np.ma.masked_equal(with_cell(-99), -99), 1, "Column 2, row 117.*missing"),
     (frame("pandas", postcode=["02139"] * 200), 1, "'postcode'.*analyze"),
     ([[1, 2], [3, "4"]], 1, "string"),
+    (np.array([[1, 2], [np.str_("3"), 4]], object), 1, "Column 0, row 1.*string"),
+    (np.array([[1, 2], [3, pd.NA], [5, 7]], object), 1, "Column 1, row 1.*missing"),
     ([[1, 2], [3]], 1, "different lengths"),
     (X[:1], 1, "at least 2 rows"),
     (X[:, 0], 1, "Reshape"),
@@ -268,6 +270,52 @@ def test_partial_fit_equals_the_batch_fit_for_any_split(kind, cuts, sparse):
     for batch in np.split(data, sorted(cuts)):
         pca.partial_fit(sp.csr_array(batch) if sparse else batch)
     assert_fits(pca, data)
+
+
+@pytest.mark.parametrize("options", [{}, {"standardize": True}, {"center": False}])
+@pytest.mark.parametrize("k", [4, 0.9, "kaiser", None])
+@pytest.mark.parametrize(
+    ("n", "d", "smallest"), [(130, 400, 0.1), (230, 120, 1e-11), (900, 110, 0.1), (900, 110, 1e-8)]
+)
+def test_short_batches_of_many_columns(n, d, smallest, k, options):
+    data = np.c_[cloud(n, np.geomspace(1, smallest, min(n, d)), d) + 2, np.zeros(n)]
+    pca, whole = PCA(k, **options), PCA(k, **options).fit(data)
+    for batch in np.array_split(data, n // 25):
+        pca.partial_fit(batch)
+    assert_fits(pca, data)
+    assert pca.n_components_ == whole.n_components_
+    assert pca.noise_variance_ == pytest.approx(whole.noise_variance_, rel=1e-6)
+    assert len(pickle.dumps(pca.summary_)) < 8 * 3.6 * d * d
+
+
+def hashed(layout, n=60, d=3000):
+    """Counts in 90 scattered columns."""
+    values = np.zeros((n, d))
+    values[:, np.random.default_rng(0).choice(d, 90, replace=False)] = counts(n, 90, 0.5).toarray()
+    return layout(values), values
+
+
+@pytest.mark.parametrize("options", [{}, {"standardize": True}, {"center": False}])
+@pytest.mark.parametrize(("n", "k"), [(60, 5), (60, 0.8), (60, None), (200, 100)])
+@pytest.mark.parametrize("layout", [sp.csr_array, sp.csc_matrix])
+def test_empty_columns_change_nothing(layout, n, k, options, any_size):
+    data, values = hashed(layout, n)
+    pca, dense = PCA(k, **options).fit(data), PCA(k, **options).fit(values)
+    assert_fits(pca, values)
+    assert ("empty columns" in pca.solver_reason_) == (k != 100)
+    for name in ("n_components_", "mean_", "scale_", "var_", "noise_variance_", "constant_features_"):
+        np.testing.assert_allclose(getattr(pca, name), getattr(dense, name), atol=1e-12)
+    scores = (values - pca.mean_) / pca.scale_ @ pca.components_.T
+    np.testing.assert_allclose(pca.transform(data), scores, atol=1e-11)
+
+
+def test_a_bad_cell_among_empty_columns_is_named():
+    data, _ = hashed(sp.csr_array)
+    pca = PCA().fit(data)
+    data.data[-1] = np.inf
+    for method in (pca.transform, pca.fit):
+        with pytest.raises(EigenlensError, match=f"Column {data.indices[-1]}, row 59"):
+            method(data)
 
 
 def test_partial_fit_solves_only_when_asked(monkeypatch):

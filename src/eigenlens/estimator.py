@@ -16,8 +16,8 @@ from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, Transfo
 from sklearn.exceptions import NotFittedError
 
 from .core import keep
+from .core.batches import fit_summary
 from .core.driver import fit_source
-from .core.fit import fit_summary
 from .core.model import Model
 from .core.moments import Centre
 from .core.settings import Settings

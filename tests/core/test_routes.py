@@ -1,12 +1,13 @@
 """Every route keeps the contract on every kind of hard data."""
 
 import numpy as np
+import pandas as pd
 import pytest
 import scipy.sparse as sp
 from reference import assert_contract, assert_fits, cloud, counts, prepared
 
 from eigenlens import PCA, ConvergenceError, TooLargeError
-from eigenlens.core import keep, memory
+from eigenlens.core import keep, memory, narrow, threads
 from eigenlens.core.blocks.dense import DenseBlock
 from eigenlens.core.contract import SINGLE
 from eigenlens.core.fit import fit
@@ -181,6 +182,29 @@ def test_a_sample_foresees_components_that_reach_into_faint_noise(strong, precis
     X = cloud(6000, np.where(np.arange(128) < strong, 1, 1e-3)).astype("f4")
     assert_fits(PCA(25).fit(X), X)
     assert precisions == [precision]
+
+
+@pytest.mark.parametrize("is_wide", [False, True])
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize("d", [2, 7, 15, 41])
+def test_narrow_cross_products(d, order, is_wide, monkeypatch):
+    monkeypatch.setattr(threads, "blas_is_wide", lambda: is_wide)
+    rows = np.asarray(cloud(2**16 // d + 77, FALLING[:d]), order=order)
+    np.testing.assert_allclose(narrow.cross_products(rows), np.einsum("ij,ik", rows, rows), atol=1e-9)
+
+
+def test_long_scores_are_the_same_if_formed_transposed(monkeypatch, as_if_large):
+    monkeypatch.setattr(threads, "blas_is_wide", lambda: True)
+    X = cloud(1200, FALLING)
+    pca = PCA(90).fit(X)
+    np.testing.assert_allclose(pca.transform(X), prepared(X) @ pca.components_.T, atol=1e-12)
+
+
+@pytest.mark.parametrize("start", [0, 1_700_000_000_000_000_000])
+def test_krylov_keeps_every_digit_of_a_mixed_frame(start):
+    X, ticks = cloud(N, FALLING), np.arange(N) ** 2 % 7
+    model = fit_by("krylov", pd.DataFrame(X).add_prefix("x").assign(time=ticks + start), 5)
+    assert_contract(model.components, model.variances, np.c_[X, ticks])
 
 
 def test_float32_krylov_invents_nothing_past_the_rank():

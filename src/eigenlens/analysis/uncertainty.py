@@ -11,9 +11,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..core.batches import fit_summary
 from ..core.blocks.base import Block
 from ..core.contract import DOUBLE
-from ..core.fit import fit, fit_summary
+from ..core.fit import fit
 from ..core.model import Model
 from ..core.moments import Moments
 from ..core.sources.base import row_uniforms

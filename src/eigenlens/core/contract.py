@@ -66,6 +66,26 @@ def blas_error(dtype: np.dtype[Any], length: int) -> float:
     return product_error(dtype, min(length, BLAS_RUN))
 
 
+def unit_diagonal(products: Array) -> tuple[Array, Array]:
+    """Cross products scaled to a unit diagonal (1 also for an empty column), and the columns' norms."""
+    norms = np.sqrt(np.maximum(products.diagonal(), 0))
+    inverse = np.divide(1, norms, out=np.zeros_like(norms), where=norms > 0)
+    scaled = products * inverse * inverse[:, None]
+    np.fill_diagonal(scaled, 1)
+    return scaled, norms
+
+
+def is_well_conditioned(products: Array, error: float, relative: float) -> bool:
+    """Whether every direction in `products` stands so far above their `error` as to be known within `relative`."""
+    scaled, _ = unit_diagonal(products)
+    np.fill_diagonal(scaled, 1 - min(error / relative, 1.0))
+    try:
+        np.linalg.cholesky(scaled)
+    except np.linalg.LinAlgError:
+        return False
+    return True
+
+
 def contract_for(dtype: np.dtype[Any]) -> Contract:
     narrow = dtype.itemsize == 1 or (dtype.kind == "f" and dtype.itemsize <= 4)
     return SINGLE if narrow else DOUBLE

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..errors import ConvergenceError, EigenlensError, NotFiniteError
+from ..errors import ConvergenceError, NotFiniteError
 from . import threads
 from .contract import DOUBLE
 from .keep import Keep
@@ -48,7 +48,7 @@ def fit(source: Source, settings: Settings, chosen: plan.Plan | None = None, nor
             if dtype != DOUBLE.dtype and plan.skips_float32(source, settings.keep):
                 dtype = DOUBLE.dtype
             return _by_covariance(source, settings, chosen.reason, dtype, plan.may_round(source, settings.keep))
-        moments = _summarize(source, False, dtype)
+        moments = summarize(source, False, dtype)
         if norms is not None:
             unseen = np.maximum((norms / moments.units) ** 2 - moments.squares, 0)
             moments = replace(moments, squares=moments.squares + unseen)
@@ -71,7 +71,7 @@ def fit(source: Source, settings: Settings, chosen: plan.Plan | None = None, nor
                     "Ask for a different, smaller number of them."
                 ) from None
         return Fit(
-            _model(problem, Eigenpairs(pairs.values + lift, pairs.vectors), settings, route, chosen.reason), moments
+            model_of(problem, Eigenpairs(pairs.values + lift, pairs.vectors), settings, route, chosen.reason), moments
         )
 
 
@@ -119,39 +119,14 @@ def _thread_policy(source: Source, keep: Keep) -> AbstractContextManager[None]:
     return threads.exclusive() if keeps_threads else threads.single_blas()
 
 
-def summarize_exactly(source: Source) -> Moments:
-    """A summary from which any fit can later be made without the rows, on its own or merged with others."""
-    if isinstance(source, ArraySource) and source.n_rows <= source.n_columns:
-        # So few rows are their own square root, and smaller than their cross products.
-        moments, block = _summarize(source, False, DOUBLE.dtype), source.block
-        factors = np.broadcast_to(1 / moments.units, moments.squares.shape)
-        with source.working():
-            rows = block.host(block.prepared(moments.centre, factors, DOUBLE.dtype)) * gram.root_weights(source)
-        return replace(moments, factor=rows) if moments.weight else moments
-    moments = _summarize(source, True, DOUBLE.dtype)
-    return moments if covariance.is_exact(moments) else covariance.unsquared(source, moments)
-
-
-def fit_summary(moments: Moments, settings: Settings) -> Model:
-    """Fit from a summary with cross products, when the rows are gone."""
-    with threads.exclusive():
-        fitted = _from_products(moments, settings, "only a summary of the rows was given")
-    if isinstance(fitted, Shortfall):
-        raise EigenlensError(
-            "The smallest components asked for are below what the summary kept by `fit` resolves. "
-            "Use partial_fit for every batch, the first included, or ask for fewer components."
-        )
-    return fitted.model
-
-
-def _summarize(source: Source, products: bool, dtype: np.dtype[Any], rough: bool = False) -> Moments:
+def summarize(source: Source, products: bool, dtype: np.dtype[Any], rough: bool = False) -> Moments:
     return source.reduce(lambda block: block.summarize(products, dtype, rough))
 
 
 def _by_covariance(source: Source, settings: Settings, reason: str, dtype: np.dtype[Any], rough: bool) -> Fit:
     """Each step up in precision is taken only if the last left a kept component unresolved."""
-    moments = _summarize(source, True, dtype, rough)
-    fitted = _from_products(moments, settings, reason, source)
+    moments = summarize(source, True, dtype, rough)
+    fitted = from_products(moments, settings, reason, source)
     if isinstance(fitted, Fit):
         return fitted
     if fitted.float32_may_do:
@@ -160,26 +135,26 @@ def _by_covariance(source: Source, settings: Settings, reason: str, dtype: np.dt
         return _by_covariance(
             source, settings, f"{reason}; in float64, for the smallest components", DOUBLE.dtype, False
         )
-    fitted = _from_products(covariance.unsquared(source, moments), settings, reason + READ_AGAIN)
+    fitted = from_products(covariance.unsquared(source, moments), settings, reason + READ_AGAIN)
     assert isinstance(fitted, Fit)
     return fitted
 
 
-def _from_products(moments: Moments, settings: Settings, reason: str, source: Source | None = None) -> Fit | Shortfall:
+def from_products(moments: Moments, settings: Settings, reason: str, source: Source | None = None) -> Fit | Shortfall:
     problem = settings.problem(moments)
     goal = settings.goal(problem)
     found = Shortfall() if moments.scatter is None else covariance.solve(problem, goal, source)
     if not isinstance(found, Shortfall):
         if found.factor is None:
-            return Fit(_model(problem, found.pairs, settings, "covariance", reason), moments)
-        return Fit(_model(problem, found.pairs, settings, "qr", reason + READ_AGAIN), moments.held_as(found.factor))
+            return Fit(model_of(problem, found.pairs, settings, "covariance", reason), moments)
+        return Fit(model_of(problem, found.pairs, settings, "qr", reason + READ_AGAIN), moments.held_as(found.factor))
     # With the rows at hand, float32 products that fell short are formed again; their square root would cost more.
     if (source is None or not moments.is_rough) and covariance.is_exact(moments):
-        return Fit(_model(problem, covariance.solve_unsquared(problem, goal.count), settings, "qr", reason), moments)
+        return Fit(model_of(problem, covariance.solve_unsquared(problem, goal.count), settings, "qr", reason), moments)
     return found
 
 
-def _model(problem: Problem, pairs: Eigenpairs, settings: Settings, route: str, reason: str) -> Model:
+def model_of(problem: Problem, pairs: Eigenpairs, settings: Settings, route: str, reason: str) -> Model:
     contract, moments = problem.contract, problem.moments
     shares = pairs.values[: problem.shape.rank]
     if len(shares) and shares[-1] <= (least := problem.shape.least_share * shares[0]):

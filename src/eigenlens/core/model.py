@@ -176,7 +176,7 @@ class Model:
         )
         # One product with the root of the precision matrix is the least work, unless forming it would lose digits.
         if d <= 2 * self.k + 32 and shares[:d].min() > self.contract.reach**2 * shares.max():
-            root, distances = self._power(shares**-0.5) / (self.scaling.scale * self.total)[:, None], []
+            root, distances = self._power(shares**-0.5, 1 / (self.scaling.scale * self.total)), []
             for _, piece in block.pieces():
                 distances.append(block.row_squares(piece.project(self.scaling.centre, root, dtype)))
             return -0.5 * (block.joined(distances) + float(constant))
@@ -189,13 +189,15 @@ class Model:
             + float(constant)
         )
 
-    def _power(self, values: Array) -> Array:
-        """The matrix with these eigenvalues along the components, and the last of them in every other direction."""
-        axes = self.components.astype(float)
-        if self.k == axes.shape[1]:
-            return (axes.T * values[:-1]) @ axes
-        matrix = (axes.T * (values[:-1] - values[-1])) @ axes
-        matrix[np.diag_indices_from(matrix)] += values[-1]
+    def _power(self, values: Array, left: Array, right: Array | float = 1.0) -> Array:
+        """The matrix with these eigenvalues along the components, and the last of them in every other direction.
+
+        Its rows are multiplied by `left`, and its columns by `right`.
+        """
+        axes, d = self.components.astype(float), self.components.shape[1]
+        others = values[-1] if self.k < d else 0.0
+        matrix: Array = ((axes * left).T * (values[:-1] - others)) @ (axes * right)
+        matrix.ravel()[:: d + 1] += others * left * right
         return matrix
 
     def covariance(self, inverse: bool = False) -> Array:
@@ -203,5 +205,5 @@ class Model:
         scale, shares = self.scaling.scale * self.total, np.append(self.shares[: self.k], self.noise_share)
         if inverse:
             shares, scale = np.divide(1, shares, out=np.zeros_like(shares), where=shares > 0), 1 / scale
-        with np.errstate(over="ignore"):
-            return (self._power(shares) * scale * scale[:, None]).astype(self.contract.dtype, copy=False)
+        with np.errstate(over="ignore", invalid="ignore"):
+            return self._power(shares, scale, scale).astype(self.contract.dtype, copy=False)

@@ -8,10 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .contract import DOUBLE, SHORT_RUN, SINGLE, Contract, product_error
+from .contract import DOUBLE, SHORT_RUN, SINGLE, Contract, is_well_conditioned, product_error
 from .types import Array, largest, widened
 
 CONSTANT_WITHIN = 4  # rounding units
+SQUARED_FROM = 64  # columns; with fewer, QR takes no longer
 SHIFT_BEYOND = 8  # standard deviations; a nearer mean can be taken out after multiplying, at no real loss
 
 
@@ -45,8 +46,8 @@ class Centre(NamedTuple):
 class Moments:
     """Weight, mean and spread of some rows. `a + b` summarises the rows of both.
 
-    The centred cross products are `scatter + factor.T @ factor`, where either may be absent. `scatter` is quick,
-    but carries an `error` relative to its diagonal. `factor` was never squared, so it keeps small components.
+    The centred cross products are `scatter + F.T @ F`, where either may be absent. `scatter` is quick, but carries
+    an `error` relative to its diagonal. F was never squared, so it keeps small components.
     """
 
     count: int  # rows of positive weight
@@ -60,13 +61,13 @@ class Moments:
     spacing: Array | float  # the relative rounding unit of the stored values; 0 for integers
     contract: Contract
     scatter: Array | None = None
-    factor: Array | None = None
+    factor: tuple[Array, ...] = ()  # the rows of F, in pieces so that a merge copies none
     error: float = 0.0
     noise: float = 0.0  # a further, random error in each entry, where values were rounded to integers
 
     @property
     def has_products(self) -> bool:
-        return self.scatter is not None or self.factor is not None
+        return self.scatter is not None or bool(self.factor)
 
     @property
     def is_rough(self) -> bool:
@@ -87,24 +88,36 @@ class Moments:
 
     def products(self) -> Array:
         """The centred cross products, as one matrix."""
-        if self.factor is None:
+        if not self.factor:
             assert self.scatter is not None
             return self.scatter
-        products: Array = self.factor.T @ self.factor
+        rows = np.concatenate(self.factor)
+        products: Array = rows.T @ rows
         return products if self.scatter is None else np.add(products, self.scatter, out=products)
 
     def with_rows(self, rows: Array) -> Moments:
         """Add the cross products of `rows`, given in this summary's units."""
         squares = self.squares + np.einsum("ij,ij->j", rows, rows)
-        return replace(self, squares=squares, factor=_stacked(self.factor, rows) if self.has_products else None)
+        return replace(self, squares=squares, factor=(*self.factor, rows) if self.has_products else ())._compacted()
+
+    def _compacted(self) -> Moments:
+        """A factor that has grown tall is squared if that loses nothing, and otherwise made triangular."""
+        d = len(self.squares)
+        if sum(map(len, self.factor)) <= 2 * d + 32:
+            return self
+        if d >= SQUARED_FROM and not self.is_rough:
+            products, error = self.products(), max(self.error, product_error(DOUBLE.dtype))
+            if is_well_conditioned(products, error, DOUBLE.relative):
+                return replace(self, scatter=products, factor=(), error=error)
+        return replace(self, factor=(np.asarray(np.linalg.qr(np.concatenate(self.factor), mode="r")),))
 
     def squared(self) -> Moments:
         """With all cross products in `scatter`, taken as exact. Quick to merge, and enough for rough results."""
-        return replace(self, scatter=self.products(), factor=None, error=0.0, noise=0.0) if self.weight else self
+        return replace(self, scatter=self.products(), factor=(), error=0.0, noise=0.0) if self.weight else self
 
     def held_as(self, factor: Array) -> Moments:
         """With all cross products in this exact factor."""
-        return replace(self, scatter=None, factor=factor, error=0.0, noise=0.0)
+        return replace(self, scatter=None, factor=(factor,), error=0.0, noise=0.0)
 
     def repeated(self, times: int) -> Moments:
         """The `squared` summary of these rows, each taken so many times."""
@@ -121,7 +134,7 @@ class Moments:
             bounds=None if self.bounds is None else self.bounds[:, which],
             spacing=np.broadcast_to(self.spacing, self.squares.shape)[which],
             scatter=None if self.scatter is None else self.scatter[np.ix_(which, which)],
-            factor=None if self.factor is None else self.factor[:, which],
+            factor=tuple(rows[:, which] for rows in self.factor),
         )
 
     def among_zeros(self, columns: Array, width: int) -> Moments:
@@ -134,7 +147,7 @@ class Moments:
             unit=None if self.unit is None else wide(self.unit, others=1),
             bounds=None if self.bounds is None else wide(self.bounds),
             scatter=None,
-            factor=None,
+            factor=(),
         )
 
     def about_zero(self) -> Moments:
@@ -169,7 +182,7 @@ class Moments:
             spacing=np.maximum(a.spacing, b.spacing),
             contract=a.contract if a.contract == b.contract else DOUBLE,
             scatter=b.scatter if a.scatter is None else a.scatter if b.scatter is None else a.scatter + b.scatter,
-            factor=_stacked(a.factor, b.factor),
+            factor=a.factor + b.factor,
             error=max(a.error, b.error),
             noise=_merged_noise(a, b),
         )
@@ -183,7 +196,7 @@ class Moments:
             unit=unit,
             squares=self.squares * ratio * ratio,
             scatter=None if self.scatter is None else self.scatter * ratio * ratio[:, None],
-            factor=None if self.factor is None else self.factor * ratio,
+            factor=tuple(rows * ratio for rows in self.factor),
         )
 
 
@@ -197,11 +210,3 @@ def _merged_noise(a: Moments, b: Moments) -> float:
 def power_of_two(sizes: Array) -> Array:
     """A power of two near each size (1 for 0), so that dividing by it is exact."""
     return np.where(sizes > 0, np.ldexp(0.5, np.frexp(sizes)[1]), 1.0)
-
-
-def _stacked(first: Array | None, second: Array | None) -> Array | None:
-    """One factor with the cross products of both, made triangular once it grows tall."""
-    if first is None or second is None:
-        return second if first is None else first
-    rows = np.concatenate([first, second])
-    return np.asarray(np.linalg.qr(rows, mode="r")) if len(rows) > 2 * rows.shape[1] + 32 else rows

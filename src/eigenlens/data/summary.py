@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ..core import memory
-from ..core.fit import summarize_exactly
+from ..core.batches import summarize_exactly
 from ..core.moments import Moments
 from ..core.sources.array import ArraySource
 from ..errors import EigenlensError, NotFiniteError

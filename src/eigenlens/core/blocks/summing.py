@@ -74,7 +74,7 @@ def summarize(block: Block, products: bool, dtype: np.dtype[Any], rough: bool) -
     growth = 1 + min(farthest, FAR_SHIFT[dtype])  # the errors are those of the larger sums, before the mean came out
     centre = Centre(origin, mean if unit is None else mean * unit)
     errors = sums.error * growth, sums.noise * growth
-    return Moments(count, weight, centre, squares, unit, bounds, block.spacing, block.contract, scatter, None, *errors)
+    return Moments(count, weight, centre, squares, unit, bounds, block.spacing, block.contract, scatter, (), *errors)
 
 
 def _units(block: Block, origin: Array) -> Array:

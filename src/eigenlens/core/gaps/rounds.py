@@ -9,11 +9,12 @@ import numpy as np
 
 from ...errors import EmptyColumnsError
 from .. import memory, threads
+from ..batches import fit_summary
 from ..blocks.base import Block
 from ..blocks.dense import DenseBlock, stacked
 from ..contract import DOUBLE
 from ..filling import WIDEST_SQUARE, GapModel
-from ..fit import Fit, fit, fit_summary
+from ..fit import Fit, fit
 from ..keep import fixed
 from ..moments import Moments
 from ..settings import Settings

@@ -10,14 +10,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .. import threads
-from ..contract import DOUBLE, SHORT_RUN, SINGLE, product_error
+from ..contract import DOUBLE, SHORT_RUN, SINGLE, is_well_conditioned, product_error
 from ..moments import Moments
 from ..scaling import Problem
 from ..settings import Count, Goal
 from ..sources.base import Source
 from ..types import Array
 from . import symmetric, tail
-from .linalg import LARGE_MATRIX, Eigenpairs, Product, is_well_conditioned, refined_root, singular_pairs, square_root
+from .linalg import LARGE_MATRIX, Eigenpairs, Product, refined_root, singular_pairs, square_root
 from .sample import SAMPLED_FROM
 
 
@@ -112,16 +112,22 @@ def unsquared(source: Source, moments: Moments) -> Moments:
         vectors = basis / units
         return source.reduce(lambda block: block.score_products(centre, vectors))
 
-    root = refined_root(moments.products(), products_in)
-    return replace(moments.held_as(root), squares=np.einsum("ij,ij->j", root, root))  # these too are now more exact
+    rows = refined_root(moments.products(), products_in)
+    return replace(moments.held_as(rows), squares=np.einsum("ij,ij->j", rows, rows))  # these too are now more exact
+
+
+def root(problem: Problem) -> Array:
+    """Rows with the cross products Z'Z, from the summary."""
+    moments = problem.moments
+    rows = np.concatenate([*([] if moments.scatter is None else [square_root(moments.scatter)]), *moments.factor])
+    rows *= problem.factors * moments.units
+    return rows
 
 
 def solve_unsquared(problem: Problem, count: Count) -> Eigenpairs:
     """The singular vectors of a square root of the cross products, for a summary that `is_exact`."""
-    moments, active = problem.moments, problem.scaling.active
-    parts = [None if moments.scatter is None else square_root(moments.scatter), moments.factor]
-    root = np.concatenate([part for part in parts if part is not None]) * (problem.factors * moments.units)
-    values, vectors = singular_pairs(root[:, active], count)
+    active = problem.scaling.active
+    values, vectors = singular_pairs(root(problem)[:, active], count)
     return Eigenpairs(values, _with_inactive(vectors, active))
 
 

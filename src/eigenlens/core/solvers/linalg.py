@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .. import narrow, threads
-from ..contract import DOUBLE
+from ..contract import DOUBLE, unit_diagonal
 from ..kernels import calls
 from ..settings import Count
 from ..types import Array
@@ -89,29 +89,9 @@ def singular_pairs(root: Array, count: Count) -> Eigenpairs:
     return Eigenpairs(values, right[: count(values)].T)
 
 
-def _unit_diagonal(products: Array) -> tuple[Array, Array]:
-    """Cross products scaled to a unit diagonal (1 also for an empty column), and the columns' norms."""
-    norms = np.sqrt(np.maximum(products.diagonal(), 0))
-    inverse = np.divide(1, norms, out=np.zeros_like(norms), where=norms > 0)
-    scaled = products * inverse * inverse[:, None]
-    np.fill_diagonal(scaled, 1)
-    return scaled, norms
-
-
-def is_well_conditioned(products: Array, error: float, relative: float) -> bool:
-    """Whether every direction in `products` stands so far above their `error` as to be known within `relative`."""
-    scaled, _ = _unit_diagonal(products)
-    np.fill_diagonal(scaled, 1 - min(error / relative, 1.0))
-    try:
-        np.linalg.cholesky(scaled)
-    except np.linalg.LinAlgError:
-        return False
-    return True
-
-
 def square_root(products: Array) -> Array:
     """R with `R.T @ R == products`, each column accurate relative to its own size."""
-    scaled, norms = _unit_diagonal(products)
+    scaled, norms = unit_diagonal(products)
     try:
         return np.linalg.cholesky(scaled).T * norms
     except np.linalg.LinAlgError:
@@ -125,7 +105,7 @@ def refined_root(products: Array, products_in: Callable[[Array], Array]) -> Arra
     `products` is the rounded A'A, and `products_in(B)` forms (AB)'(AB). In the eigenvector basis of the first, the
     columns of AB are close to orthogonal, so squaring them loses nothing however much their sizes differ.
     """
-    scaled, norms = _unit_diagonal(products)
+    scaled, norms = unit_diagonal(products)
     basis = np.linalg.eigh(scaled)[1]
     inverse = np.divide(1, norms, out=np.zeros_like(norms), where=norms > 0)
     return square_root(products_in(basis * inverse[:, None])) @ basis.T * norms
@@ -135,7 +115,7 @@ def orthonormalized(vectors: Array, within: float = 1e-15) -> Array:
     """Gram-Schmidt, in order, of columns that are far from dependent. Their products may be off by `within`."""
     vectors = vectors.astype(float, copy=False)
     products = vectors.T @ vectors
-    scaled, norms = _unit_diagonal(products)
+    scaled, norms = unit_diagonal(products)
     if np.abs(scaled).sum(axis=0).max(initial=0) > 1.9 or not norms.all():
         return np.linalg.qr(vectors)[0]
     overlaps = np.triu(scaled, 1)

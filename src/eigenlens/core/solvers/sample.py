@@ -10,10 +10,9 @@ import numpy as np
 
 from .. import threads
 from ..blocks.base import Block
-from ..contract import BLAS_RUN, SHORT_RUN, SINGLE, product_error
+from ..contract import BLAS_RUN, SHORT_RUN, SINGLE, is_well_conditioned, product_error
 from ..sources.array import ArraySource
 from ..types import Array
-from .linalg import is_well_conditioned
 
 RUNS, RUN = 12, 8  # so many runs of so many rows, spread evenly
 SAMPLED_FROM = 32  # rows for each column; then `has_dependent_columns` costs little beside the cross products
