@@ -52,6 +52,14 @@ def sparse(n, d, density, dtype="f4", topics=40, seed=0):
     return sp.csr_array((np.log1p(X.data), X.indices.copy(), X.indptr), X.shape)
 
 
+def hashed(n, words, density, d):
+    """`sparse` counts of so many words, each in a random one of d columns."""
+    X = sparse(n, words, density)
+    X = sp.csr_array((X.data, np.random.default_rng(0).integers(0, d, words, "i4")[X.indices], X.indptr), (n, d))
+    X.sum_duplicates()
+    return X
+
+
 def settle():
     """Wait for this process to fall idle. BLAS's threads spin for a tenth of a second, in the next contender's way."""
     for _ in range(100):

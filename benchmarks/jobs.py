@@ -73,16 +73,6 @@ def files(folder):
 def estimator(folder):
     X = dense(1_000_000, 50)
 
-    def measure(fitted):
-        return error(X, fitted.components_, fitted.explained_variance_)
-
-    def feed(kind):
-        model = kind(10)
-        for batch in np.array_split(X, 100):
-            model.partial_fit(batch)
-        _ = model.components_
-        return model
-
     pipeline = make_pipeline(StandardScaler(), decomposition.PCA(10))
     compare(
         "1M x 50, standardised",
@@ -90,16 +80,29 @@ def estimator(folder):
         "StandardScaler + PCA",
         partial(pipeline.fit, X),
     )
-    compare(
-        "`partial_fit`, 100 batches of 10k x 50",
-        partial(feed, PCA),
-        "IncrementalPCA",
-        partial(feed, decomposition.IncrementalPCA),
-        measure,
-    )
-    ours, theirs = PCA(10).fit(X), decomposition.PCA(10).fit(X)
-    for job, rows in (("one row", X[:1]), ("1M x 50", X)):
-        compare(f"`transform`, {job}", partial(ours.transform, rows), "scikit-learn", partial(theirs.transform, rows))
+    for job, rows, k in (("one row", X[:1], 10), ("1M x 50", X, 10), ("1M x 50", X, 2)):
+        ours, theirs = (partial(kind(k).fit(X).transform, rows) for kind in (PCA, decomposition.PCA))
+        compare(f"`transform`, {job}, k={k}", ours, "scikit-learn", theirs)
+
+
+def batches(folder):
+    def feed(kind, X, count):
+        model = kind(10)
+        for batch in np.array_split(X, count):
+            model.partial_fit(batch)
+        _ = model.components_
+        return model
+
+    for count, n, d in ((100, 10_000, 50), (100, 200, 784), (15, 200, 10_000)):
+        X = dense(count * n, d)
+        ours, theirs = (partial(feed, kind, X, count) for kind in (PCA, decomposition.IncrementalPCA))
+        compare(
+            f"`partial_fit`, {count} batches of {n:,} x {d:,}",
+            ours,
+            "IncrementalPCA",
+            theirs,
+            lambda fitted, X=X: error(X, fitted.components_, fitted.explained_variance_),
+        )
 
 
 def gaps(folder):
@@ -149,6 +152,6 @@ def cluster(folder):
 def main(words):
     header("Job", "eigenlens (error)", "Peer (error)", "Speed-up")
     with tempfile.TemporaryDirectory() as folder:
-        for group in (cold, files, estimator, gaps, cluster):
+        for group in (cold, files, estimator, batches, gaps, cluster):
             if not words or group.__name__ in words:
                 group(Path(folder))

@@ -9,7 +9,7 @@ from sklearn import decomposition
 
 from eigenlens import PCA
 
-from .common import dense, error, header, installed, race, row, seconds, sparse
+from .common import dense, error, hashed, header, installed, race, row, seconds, sparse
 
 WORKLOADS = {
     "5M x 16 float64, k=4": (partial(dense, 5_000_000, 16), 4),
@@ -24,6 +24,7 @@ WORKLOADS = {
     "sparse 100k x 2k, 8%, k=50": (partial(sparse, 100_000, 2000, 0.08), 50),
     "sparse 30k x 20k, 3%, k=50": (partial(sparse, 30_000, 20_000, 0.03), 50),
     "sparse 1M x 100k, 0.05%, k=30": (partial(sparse, 1_000_000, 100_000, 0.0005), 30),
+    "sparse 50k x 262k hashed words, k=50": (partial(hashed, 50_000, 40_000, 0.002, 2**18), 50),
     "150 x 4 float64, k=2": (partial(dense, 150, 4), 2),
 }
 
