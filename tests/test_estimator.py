@@ -288,6 +288,33 @@ def test_short_batches_of_many_columns(n, d, smallest, k, options):
     assert len(pickle.dumps(pca.summary_)) < 8 * 3.6 * d * d
 
 
+def test_a_weighted_batch_does_not_spoil_the_summary_before_it():
+    data, pca = np.random.default_rng(0).normal(size=(190, 64)), PCA()
+    data[:, -1] = data[:, 0] + 0.01 * data[:, -1]
+    weights = np.r_[np.ones(189, int), 100]
+    for top in range(0, 190, 20):
+        pca.partial_fit(data[top : top + 20], sample_weight=weights[top : top + 20])
+    assert_fits(pca, np.repeat(data, weights, axis=0))
+
+
+def test_batches_of_mixed_precision():
+    data = cloud(400, [1, 1, 1, 1e-4]).astype("f4")
+    assert_fits(PCA().partial_fit(data[:200]).partial_fit(data[200:].astype(float)), data)
+
+
+def test_a_far_row_without_weight_in_a_short_batch():
+    rows = np.array([[1e300, 1, 3], [0, 2, 1], [0, 4, 2]])
+    rows[1:] *= 1e-150
+    pca = PCA(1).partial_fit(rows, sample_weight=[0, 1, 1])
+    np.testing.assert_allclose(pca.singular_values_, [2.5**0.5 * 1e-150])
+
+
+def test_a_tiny_constant_column_counts_without_centring():
+    data = np.c_[X, np.full(200, 50)]
+    expected = np.linalg.svd(data, compute_uv=False)[:2]
+    np.testing.assert_allclose(PCA(2, center=False).fit(data * 1e-200).singular_values_ * 1e200, expected)
+
+
 def hashed(layout, n=60, d=3000):
     """Counts in 90 scattered columns."""
     values = np.zeros((n, d))

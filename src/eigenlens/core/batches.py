@@ -30,12 +30,16 @@ def summarize_exactly(source: Source) -> Moments:
     if isinstance(source, ArraySource) and source.n_rows <= source.n_columns:
         # So few rows are their own square root, and smaller than their cross products.
         moments, block = summarize(source, False, DOUBLE.dtype), source.block
+        if not moments.weight:
+            return moments
+        if block.weights is not None:  # a row without weight may be so far off as to overflow
+            source = ArraySource(block := block.taken(np.flatnonzero(block.weights)))
         factors = np.broadcast_to(1 / moments.units, moments.squares.shape)
         with source.working():
             rows = block.host(block.prepared(moments.centre, factors, DOUBLE.dtype)) * gram.root_weights(source)
-        return replace(moments, factor=(rows,)) if moments.weight else moments
+        return moments.held_as(rows)
     moments = summarize(source, True, DOUBLE.dtype)
-    return moments if covariance.is_exact(moments) else covariance.unsquared(source, moments)
+    return replace(moments, is_checked=True) if covariance.is_exact(moments) else covariance.unsquared(source, moments)
 
 
 def fit_summary(moments: Moments, settings: Settings) -> Model:

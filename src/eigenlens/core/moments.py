@@ -64,6 +64,7 @@ class Moments:
     factor: tuple[Array, ...] = ()  # the rows of F, in pieces so that a merge copies none
     error: float = 0.0
     noise: float = 0.0  # a further, random error in each entry, where values were rounded to integers
+    is_checked: bool = False  # that `scatter` resolves all of its directions; a sum of such scatters does too
 
     @property
     def has_products(self) -> bool:
@@ -108,12 +109,14 @@ class Moments:
         if d >= SQUARED_FROM and not self.is_rough:
             products, error = self.products(), max(self.error, product_error(DOUBLE.dtype))
             if is_well_conditioned(products, error, DOUBLE.relative):
-                return replace(self, scatter=products, factor=(), error=error)
+                return replace(self, scatter=products, factor=(), error=error, is_checked=True)
         return replace(self, factor=(np.asarray(np.linalg.qr(np.concatenate(self.factor), mode="r")),))
 
     def squared(self) -> Moments:
         """With all cross products in `scatter`, taken as exact. Quick to merge, and enough for rough results."""
-        return replace(self, scatter=self.products(), factor=(), error=0.0, noise=0.0) if self.weight else self
+        if not self.weight:
+            return self
+        return replace(self, scatter=self.products(), factor=(), error=0.0, noise=0.0, is_checked=False)
 
     def held_as(self, factor: Array) -> Moments:
         """With all cross products in this exact factor."""
@@ -154,7 +157,8 @@ class Moments:
         """Squares and products about zero rather than about the mean."""
         mean = self.centre.mean
         extreme = self.unit is not None or np.abs(mean).max() > 1e100
-        summary = self._in_units(power_of_two(np.maximum(np.abs(mean), self.units))) if extreme else self
+        sizes = np.maximum(np.abs(mean), self.units * (self.squares > 0))  # a constant column's unit says nothing
+        summary = self._in_units(power_of_two(sizes)) if extreme else self
         summary = summary.with_rows(np.sqrt(self.weight) * (mean / summary.units)[None])
         return replace(summary, centre=Centre(np.zeros_like(mean), np.zeros_like(mean)))
 
@@ -185,6 +189,7 @@ class Moments:
             factor=a.factor + b.factor,
             error=max(a.error, b.error),
             noise=_merged_noise(a, b),
+            is_checked=all(side.is_checked or side.scatter is None for side in (a, b)),
         )
         # The step between the means can dwarf all else, so it stays unsquared.
         return merged.with_rows((step / a.units * np.sqrt(a.weight * (b.weight / weight)))[None])

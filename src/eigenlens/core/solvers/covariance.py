@@ -99,7 +99,7 @@ def product(source: Source, problem: Problem) -> Product:
 
 def is_exact(moments: Moments) -> bool:
     """Whether the summary resolves all of its components, however small."""
-    if moments.scatter is None:
+    if moments.scatter is None or moments.is_checked:
         return True
     return not moments.noise and is_well_conditioned(moments.scatter, moments.error, moments.contract.relative)
 
