@@ -29,11 +29,12 @@ def summarize_exactly(source: Source) -> Moments:
     """A summary from which any fit can later be made without the rows, on its own or merged with others."""
     if isinstance(source, ArraySource) and source.n_rows <= source.n_columns:
         # So few rows are their own square root, and smaller than their cross products.
-        moments, block = summarize(source, False, DOUBLE.dtype), source.block
-        if not moments.weight:
-            return moments
-        if block.weights is not None:  # a row without weight may be so far off as to overflow
+        block = source.block
+        if block.weights is not None and block.weights.any():  # a row without weight may be so far off as to overflow
+            block.require_finite()
             source = ArraySource(block := block.taken(np.flatnonzero(block.weights)))
+        if not (moments := summarize(source, False, DOUBLE.dtype)).weight:
+            return moments
         factors = np.broadcast_to(1 / moments.units, moments.squares.shape)
         with source.working():
             rows = block.host(block.prepared(moments.centre, factors, DOUBLE.dtype)) * gram.root_weights(source)

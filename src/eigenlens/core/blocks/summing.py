@@ -56,12 +56,12 @@ def summarize(block: Block, products: bool, dtype: np.dtype[Any], rough: bool) -
         for _ in range(SHIFT_ROUNDS):
             mean = sums.linear / weight
             excess = sums.linear * mean
-            squares = sums.squares - excess
+            squares = np.maximum(sums.squares - excess, 0)
             distances = excess / np.maximum(squares, 1e-300)
             if (farthest := largest(distances)) <= FAR_SHIFT[dtype]:
                 break
             better = _representable(block, origin + (mean if unit is None else mean * unit), dtype)
-            better, squares = np.where(distances > FAR_SHIFT[dtype], better, origin), np.maximum(squares, 0)
+            better = np.where(distances > FAR_SHIFT[dtype], better, origin)
             if np.array_equal(better, origin):
                 break
             origin, unit = better, None if unit is None else _units(block, better)
