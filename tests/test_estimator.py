@@ -17,6 +17,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.utils import estimator_checks
 
 from eigenlens import PCA, EigenlensError, Summary
+from eigenlens.data.inputs import as_rows
 
 X = cloud(200, [3, 2, 1, 0.5, 0.25]) + np.arange(5) * 10
 NAMES = ["a", "b", "depth", "d", "e"]
@@ -334,6 +335,30 @@ def test_empty_columns_change_nothing(layout, n, k, options, any_size):
         np.testing.assert_allclose(getattr(pca, name), getattr(dense, name), atol=1e-12)
     scores = (values - pca.mean_) / pca.scale_ @ pca.components_.T
     np.testing.assert_allclose(pca.transform(data), scores, atol=1e-11)
+
+
+@pytest.mark.parametrize("k", [3, 40])
+@pytest.mark.parametrize("dtype", ["f8", "f4"])
+@pytest.mark.parametrize("layout", [sp.csr_array, sp.csc_array])
+def test_sparse_data_with_far_columns(layout, dtype, k, any_size):
+    far = cloud(900, [3, 2]) + ([2e3, -5e4] if dtype == "f4" else [1e9, -5e11])
+    values = np.c_[counts(900, 700, 0.003).toarray(), far].astype(dtype)
+    pca = PCA(k).fit(layout(values))
+    assert_fits(pca, values)
+    expected = prepared(values) @ pca.components_.T
+    np.testing.assert_allclose(pca.transform(layout(values)), expected, atol=1e-10 if dtype == "f8" else 2e-5)
+
+
+def test_a_sparse_frame_stays_sparse_unless_it_has_gaps():
+    values = counts(200, 5, 0.3).toarray()
+    data = frame("pandas", values).astype(pd.SparseDtype(float, 0))
+    assert not as_rows(data).source.block.is_dense
+    pca = PCA(3).fit(data)
+    assert_fits(pca, values)
+    np.testing.assert_allclose(pca.transform(data[NAMES[::-1]]), pca.transform(values), atol=1e-12)
+    values[7, 1] = np.nan
+    gappy = PCA(3, missing="impute").fit(frame("pandas", values).astype(pd.SparseDtype(float, 0)))
+    np.testing.assert_allclose(gappy.components_, PCA(3, missing="impute").fit(values).components_, atol=1e-9)
 
 
 def test_a_bad_cell_among_empty_columns_is_named():

@@ -129,6 +129,16 @@ def test_partial_fit_continues_from_mended_components(standardize):
     assert_fits(pca.partial_fit(X[120:]), X)
 
 
+@pytest.mark.parametrize("standardize", [False, True])
+@pytest.mark.parametrize("noise", [0, 1e-9, 1e-5])
+def test_a_few_small_components_of_tall_data_are_mended(noise, standardize, any_size):
+    X = np.abs(cloud(5000, FALLING[:48]))
+    X = X / X.sum(axis=1, keepdims=True) + noise * cloud(5000, np.ones(48), seed=1)
+    pca = PCA(standardize=standardize).fit(X[:4000])
+    assert_fits(pca, X[:4000])
+    assert_fits(pca.partial_fit(X[4000:]), X)
+
+
 @pytest.mark.parametrize("shape", [(200, 200), (200, 220), (220, 200)])
 def test_float32_eigenpairs_of_square_noise_are_mended(shape):
     X = np.random.default_rng(0).standard_normal(shape, "f4")

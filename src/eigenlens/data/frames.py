@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import numbers
 import sys
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
+from ..core.blocks.base import Block
 from ..core.blocks.dense import ColumnBlock, DenseBlock
 from ..core.types import Array
 from ..errors import InputTypeError, listed
@@ -31,8 +33,8 @@ def column_names(frame: Any) -> list[Any]:
     return frame.collect_schema().names() if hasattr(type(frame), "collect") else list(frame.columns)
 
 
-def numeric_block(frame: Any, positions: Sequence[int] | None = None) -> DenseBlock:
-    """The chosen columns as a block, with NaN for nulls. Tall frames are not copied."""
+def numeric_block(frame: Any, positions: Sequence[int] | None = None) -> Block:
+    """The chosen columns as a block, with NaN for nulls. Tall frames are not copied, and sparse ones stay sparse."""
     library = library_of(frame)
     if library == "pandas":
         frame = frame if positions is None else frame.iloc[:, list(positions)]
@@ -40,6 +42,8 @@ def numeric_block(frame: Any, positions: Sequence[int] | None = None) -> DenseBl
         alike = len(dtypes) == 1 and all(isinstance(dtype, np.dtype) and dtype.kind in "fiu" for dtype in dtypes)
         if alike and (_is_quicker_copied(*frame.shape) or _is_one_array(frame)):
             return DenseBlock(frame.to_numpy())
+        if dtypes and all(map(_leaves_out_zeros, dtypes)) and (block := _sparse_block(frame)):
+            return block
         arrays = [pandas_numbers(column) for _, column in frame.items()]
     else:
         frame = _as_polars(frame, library)
@@ -56,6 +60,24 @@ def numeric_block(frame: Any, positions: Sequence[int] | None = None) -> DenseBl
             "Drop or encode them, or call eigenlens.analyze, which keeps them as labels."
         )
     return columns_block([array for array in arrays if array is not None], len(frame))
+
+
+def _leaves_out_zeros(dtype: Any) -> bool:
+    is_sparse = isinstance(dtype, sys.modules["pandas"].SparseDtype)
+    return (
+        is_sparse
+        and dtype.kind in "fiub"
+        and isinstance(dtype.fill_value, numbers.Real | np.bool_)
+        and not dtype.fill_value
+    )
+
+
+def _sparse_block(frame: Any) -> Block | None:
+    """None if there are gaps, which only dense blocks can have."""
+    from ..core.blocks.sparse import SparseBlock
+
+    matrix = frame.sparse.to_coo()
+    return SparseBlock(matrix) if matrix.dtype.kind in "fiub" and not np.isnan(matrix.data).any() else None
 
 
 def _as_polars(frame: Any, library: str | None) -> Any:

@@ -7,7 +7,7 @@ tile, which fills in almost nothing.
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from contextlib import suppress
 from copy import copy
 from typing import Any, Self
@@ -16,7 +16,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from ...errors import NotFiniteError
-from .. import narrow
+from .. import memory, narrow
 from ..contract import DOUBLE, SHORT_RUN, blas_error, product_error
 from ..kernels import calls
 from ..kernels.loader import kernel
@@ -31,6 +31,7 @@ from .summing import Sums
 TILE_ROWS = 2**16  # their scores stay in the cache
 COPIED_AT_ONCE = 2**19  # stored entries
 CACHED_COLUMNS = 4096  # with no more, a full register of vectors stays in the cache and costs no more than half of one
+FEW_FAR = 32  # columns with an origin
 PACKED_FROM = 2000  # columns; for fewer, dropping the empty ones takes as long as it saves
 KERNEL_BYTES = 256  # of a row of the dense side, which must fit in registers
 
@@ -46,7 +47,8 @@ class SparseBlock(Block):
         if matrix.dtype == np.longdouble or not matrix.dtype.isnative:
             matrix = matrix.astype(float)
         super().__init__(Compressed.of(matrix), matrix.dtype, weights, first_row)
-        self._ranges: dict[int, list[tuple[slice, Compressed]]] = {}
+        self._ranges: dict[Hashable, list[tuple[slice, Compressed]]] = {}
+        self._keeps_copies = False
         if not self.values.by_rows:  # cutting CSC between rows takes a search in every column
             self.threaded_from *= 4 + self.shape[1] // 1000
 
@@ -82,12 +84,12 @@ class SparseBlock(Block):
         return part
 
     def for_many_passes(self) -> Self:
-        """Starting a line costs as much as several entries, so wide CSC is turned to have fewer, longer ones."""
+        """Keeps any tiles that it must shift. Starting a line costs several entries, so small, wide CSC is turned."""
         n, d = self.shape
-        if self.values.by_rows or d <= n or self.cells > COPIED_AT_ONCE:
-            return self
         part = self.rows(slice(0, n))
-        part.values = Compressed.of(self.values.to_csr())
+        part._keeps_copies = memory.fits(48 * self.cells)
+        if not self.values.by_rows and d > n and self.cells <= COPIED_AT_ONCE:
+            part.values = Compressed.of(self.values.to_csr())
         return part
 
     def packed(self) -> tuple[Array, Block] | None:
@@ -146,9 +148,14 @@ class SparseBlock(Block):
         # A tile costs a pass over the columns, and in CSC a search in each, so each column should have some entries.
         least = (30 if self.values.by_rows else 300) * math.prod(self.shape) // max(self.cells, 1)
         step = min(max(TILE_ROWS, least), 4 * TILE_ROWS, max(256, 2**23 // max(width, 1)))
-        if np.count_nonzero(origin):
-            return ((span, Compressed.of(tile)) for span, tile in self._copies(origin, step))
-        return iter(self._row_ranges(step))
+        if not np.count_nonzero(origin):
+            return iter(self._row_ranges(step))
+        tiles = ((span, Compressed.of(tile.astype(dtype, copy=False))) for span, tile in self._copies(origin, step))
+        if not self._keeps_copies:
+            return tiles
+        if (key := (step, dtype, origin.tobytes())) not in self._ranges:
+            self._ranges = {key: list(tiles)}
+        return iter(self._ranges[key])
 
     def operand(self, vectors: Array, dtype: np.dtype[Any]) -> Array:
         if self.compiled:
@@ -167,11 +174,27 @@ class SparseBlock(Block):
 
     def affine(self, mapping: Affine, out: Array | None = None) -> Array:
         origin, matrix, shift, dtype = mapping
-        if matrix.size > 8 * self.cells + 2**17 and not np.count_nonzero(origin) and (packed := self.packed()):
+        far = np.count_nonzero(origin)
+        if 0 < far <= FEW_FAR and (far + len(shift)) ** 2 * self.shape[0] < 250 * self.cells:
+            return self._affine_with_far_columns(mapping, out)
+        if not far and matrix.size > 8 * self.cells + 2**17 and (packed := self.packed()):
             used, narrower = packed
             with suppress(NotFiniteError):  # found again below, with the right column
                 return narrower.affine(Affine(origin[used], matrix.T.take(used, axis=1).T, shift, dtype), out)
         return super().affine(mapping, out)
+
+    def _affine_with_far_columns(self, mapping: Affine, out: Array | None) -> Array:
+        """Without copying tiles: the product also picks out the columns that have an origin, to be shifted as dense."""
+        origin, matrix, shift, dtype = mapping
+        far, k = np.flatnonzero(origin), len(shift)
+        picking = np.hstack([matrix, np.zeros((len(matrix), len(far)))], dtype=dtype)
+        picking[far] = np.eye(len(far), picking.shape[1], k)
+        first = Affine(np.zeros_like(origin), picking, np.append(shift, -origin[far]), dtype)
+        second, (n, d) = np.vstack([np.eye(k), matrix[far]], dtype=dtype), self.shape
+        out = np.empty((n, k), dtype) if out is None else out
+        for span in spans(n, max(8192, 4 * d) if self.values.by_rows else n):
+            np.matmul(self.rows(span).affine(first), second, out=out[span])
+        return out
 
     def _affine_tile(self, tile: Compressed, operand: Array, shift: Array, out: Array | None) -> Array:
         # Unpadded rows spare a copy. But they overlap in memory, which slows CSC if it comes back to them often.

@@ -14,6 +14,7 @@ from ..contract import DOUBLE, SHORT_RUN, SINGLE, is_well_conditioned, product_e
 from ..moments import Moments
 from ..scaling import Problem
 from ..settings import Count, Goal
+from ..sources.array import ArraySource
 from ..sources.base import Source
 from ..types import Array
 from . import symmetric, tail
@@ -47,9 +48,11 @@ def solve(problem: Problem, goal: Goal, source: Source | None) -> Solution | Sho
     values, vectors = pairs = symmetric.solve(matrix, goal, contract, moments.is_rough)
     k = goal.count(values)
     resolved = partial(contract.resolved, matrix.diagonal(), values[:k], vectors)
-    if k == resolved(moments.error, moments.noise) and not (source and _spoils_spare_components(problem, goal, k)):
+    if k == (sound := resolved(moments.error, moments.noise)) and not (
+        source and _spoils_spare_components(problem, goal, k)
+    ):
         return Solution(Eigenpairs(values, _with_inactive(vectors[:, :k], problem.scaling.active)))
-    if source and _is_worth_mending(problem):
+    if source and _is_worth_mending(source, problem, len(matrix) - sound):
         return _mended(source, problem, matrix, pairs)
     float32_error = 1.3 * product_error(SINGLE.dtype, 2 * SHORT_RUN)  # with an origin as far from the mean as usual
     return Shortfall(bool(moments.noise) and k == resolved(float32_error))
@@ -61,14 +64,16 @@ def _spoils_spare_components(problem: Problem, goal: Goal, k: int) -> bool:
     return are_kept and problem.contract == DOUBLE and problem.moments.error > DOUBLE.floor / 3
 
 
-def _is_worth_mending(problem: Problem) -> bool:
+def _is_worth_mending(source: Source, problem: Problem, spoilt: int) -> bool:
     """Nearly square data always has a few tiny components, and `unsquared` would spend three eigenproblems on them.
+    For a few in tall data, as where columns add up to one, two thin passes in memory are quicker than its full one.
 
     Unlike its factor, that of the eigenpairs is exact only beside the largest column, and only about their centre.
     """
     spreads = problem.shape.spreads[problem.scaling.active]
     is_alike = problem.scaling.center and spreads.min() > 1e-3 * spreads.max()
-    return problem.contract == DOUBLE and problem.moments.count < 2 * len(spreads) and is_alike
+    are_few = isinstance(source, ArraySource) and source.block.is_dense and 8 * (spoilt + 3) <= len(spreads)
+    return problem.contract == DOUBLE and (problem.moments.count < 2 * len(spreads) or are_few) and is_alike
 
 
 def _mended(source: Source, problem: Problem, matrix: Array, pairs: Eigenpairs) -> Solution:
