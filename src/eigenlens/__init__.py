@@ -44,8 +44,8 @@ def __getattr__(name: str) -> Any:
     return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
 
 
-# CPython maps and unmaps a page-faulting chunk of stack whenever calls cross the edge of one, as scikit-learn's imports
-# do thousands of times. A frame this large opens a chunk with room for them all, which saves a sixth of their time.
+# CPython maps and unmaps a chunk of stack whenever calls cross the edge of one, as scikit-learn's imports do thousands
+# of times. A frame this large opens a chunk with room for them all, which saves about a seventh of their time.
 __getattr__.__code__ = __getattr__.__code__.replace(co_stacksize=2**13)
 
 

@@ -3,14 +3,12 @@
 from __future__ import annotations
 
 import math
-from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from . import threads
 from .blocks.base import Affine, Block
 from .contract import DOUBLE, Contract
 from .filling import GapModel
@@ -126,9 +124,7 @@ class Model:
         """From rows to their scores."""
         vectors = self.components.T / self.scaling.scale[:, None] if self.scaling.standardize else self.components.T
         vectors = vectors * self.whitening if whiten else vectors
-        # Threads of BLAS that woke for so little would go on spinning in the way of ours.
-        with threads.single_blas() if 2**13 < vectors.size < 2**24 else nullcontext():
-            return Affine.projecting(self._score_centre(), vectors, dtype)
+        return Affine.projecting(self._score_centre(), vectors, dtype)
 
     def transform(self, block: Block) -> Native:
         return block.affine(self.scoring(block.contract.dtype))

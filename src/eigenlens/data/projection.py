@@ -4,12 +4,15 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from contextlib import nullcontext
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..core import threads
 from ..core.blocks.base import Block
 from ..core.model import Model
+from ..core.sources.array import ArraySource
 from ..core.types import Array, Native
 from ..errors import EigenlensError, NotFiniteError, naming_columns
 from .inputs import Rows, as_rows
@@ -61,9 +64,11 @@ class Projection(NamedTuple):
         return self.scores_of(self.rows(data, device))
 
     def scores_of(self, rows: Rows) -> Native:
-        return rows.apply(
-            self.on_blocks(self.model.scoring(rows.source.contract.dtype, self.whiten).apply), self.model.k
-        )
+        source = rows.source
+        # Threads of BLAS that woke for the shift alone would go on spinning in the way of ours.
+        with threads.single_blas() if isinstance(source, ArraySource) and source.workers > 1 else nullcontext():
+            scoring = self.model.scoring(source.contract.dtype, self.whiten)
+        return rows.apply(self.on_blocks(scoring.apply), self.model.k)
 
     def reconstruct(self, scores: Any) -> Native:
         k, d = self.model.components.shape

@@ -40,17 +40,14 @@ def solve(problem: Problem, goal: Goal, source: Source | None) -> Solution | Sho
     with threads.single_blas() if len(problem.factors) >= LARGE_MATRIX else nullcontext():
         matrix = problem.matrix()
         # A factorisation foretells most failures, at a small part of the eigensolver's cost.
-        may_fail = (
-            moments.is_rough and goal.wants_most(len(matrix)) and len(matrix) >= max(64, moments.count / SAMPLED_FROM)
-        )
-        if may_fail and not is_well_conditioned(matrix, moments.error, 2 * contract.relative):
+        is_costly = goal.wants_most(len(matrix)) and len(matrix) >= max(64, moments.count / SAMPLED_FROM)
+        if moments.is_rough and is_costly and not is_well_conditioned(matrix, moments.error, 2 * contract.relative):
             return Shortfall(bool(moments.noise))
     values, vectors = pairs = symmetric.solve(matrix, goal, contract, moments.is_rough)
     k = goal.count(values)
     resolved = partial(contract.resolved, matrix.diagonal(), values[:k], vectors)
-    if k == (sound := resolved(moments.error, moments.noise)) and not (
-        source and _spoils_spare_components(problem, goal, k)
-    ):
+    sound = resolved(moments.error, moments.noise)
+    if sound == k and not (source and _spoils_spare_components(problem, goal, k)):
         return Solution(Eigenpairs(values, _with_inactive(vectors[:, :k], problem.scaling.active)))
     if source and _is_worth_mending(source, problem, len(matrix) - sound):
         return _mended(source, problem, matrix, pairs)
