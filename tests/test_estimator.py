@@ -337,6 +337,13 @@ def test_empty_columns_change_nothing(layout, n, k, options, any_size):
     np.testing.assert_allclose(pca.transform(data), scores, atol=1e-11)
 
 
+@pytest.mark.parametrize("order", "CF")
+def test_scores_of_wide_rows_far_from_zero(order, as_if_large):
+    data = np.asarray(cloud(150, np.arange(1, 21), d=900) + 1e7, order=order)
+    pca = PCA(5).fit(data)
+    np.testing.assert_allclose(pca.transform(data), prepared(data) @ pca.components_.T, atol=1e-11)
+
+
 @pytest.mark.parametrize("k", [3, 40])
 @pytest.mark.parametrize("dtype", ["f8", "f4"])
 @pytest.mark.parametrize("layout", [sp.csr_array, sp.csc_array])

@@ -20,7 +20,6 @@ from .summing import FAR_SHIFT, Sums
 INTEGERS_FROM = 96  # columns; below this, rounding to integers takes longer than it saves
 BLAS_FROM = 1200  # columns; above this, BLAS forms cross products as fast as the float kernel
 TINY = 2**12  # cells; for fewer, walking through tiles takes longer than the arithmetic
-AFFINE_CELLS = 2**15  # of the kernel's operand, which must stay in the cache
 COPIED_COLUMNS = 256  # of a column-major table; more are quicker read where they lie, unless they must be shifted
 SUMMED_AT_ONCE = 2**16  # rows
 HUGE_INTEGER = 2.0**50  # around a larger origin, float64 may not hold every value
@@ -148,9 +147,9 @@ class DenseBlock(Block):
 
     def _suits_affine_kernel(self, origin: Array, k: int, dtype: np.dtype[Any]) -> bool:
         (n, d), can_read = self.shape, calls.can_read(self.values)
-        if can_read and calls.is_few(self.values, k, dtype):
+        if can_read and calls.is_few(self.values, origin, k, dtype):
             return True
-        if d * k > AFFINE_CELLS or n <= d:
+        if not calls.fits_panels(n, d, k):
             return False
         if d <= COPIED_COLUMNS or self._has_contiguous_rows():
             return True

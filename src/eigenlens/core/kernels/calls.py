@@ -16,6 +16,7 @@ READABLE = frozenset(map(np.dtype, ["float64", "float32", "uint8", "int8"]))
 INTEGER_DEPTH = 256  # rows that share a scale
 GROUP = 16  # rows that `normal_product` holds in the cache
 COLUMN_RUN = 112  # rows that `affine` copies from a column at once: an odd number of float32 cache lines
+AFFINE_CELLS = 2**15  # of the operand of `affine`, which must stay in the cache
 FEW_GROUP = 2048  # rows whose few scores stay in the cache while their columns are read
 SUMMED_AT_ONCE = 4096  # rows; longer float32 sums lose too much
 # A column of this norm, plus one unit of rounding per row, fits int16 and keeps every product within int32.
@@ -129,7 +130,7 @@ def multiply(a: Array, b: Array) -> Array:
 def affine(x: Array, origin: Array, b: Array, shift: Array, out: Array) -> bool:
     """Fill the C-ordered `out` with `(x - origin) @ b + shift`. Returns whether all of it is finite."""
     (d, k), dtype = b.shape, out.dtype
-    if is_few(x, k, dtype):
+    if is_few(x, origin, k, dtype):
         _few_scores(x, origin.astype(dtype), b, shift.astype(dtype), out)
         return is_finite(out)
     width = lanes(dtype) * min(3, -(-k // lanes(dtype)))
@@ -142,12 +143,18 @@ def affine(x: Array, origin: Array, b: Array, shift: Array, out: Array) -> bool:
     return not check.any()
 
 
-def is_few(x: Array, k: int, dtype: Any) -> bool:
+def fits_panels(n: int, d: int, k: int) -> bool:
+    """Whether `affine` can hold its operand in the cache, and has enough rows to pay for laying it out."""
+    return d * k <= AFFINE_CELLS and n > d
+
+
+def is_few(x: Array, origin: Array, k: int, dtype: Any) -> bool:
     """Whether `affine` takes fewer steps with strips along the rows or columns of `x` than along its k results."""
     (n, d), width = x.shape, lanes(dtype)
+    saves_copy = not fits_panels(n, d, k) and bool(origin.any())  # a shifted one for BLAS, which is slow by columns
     if x.strides[1] == x.itemsize:
-        return n >= 4 and d >= width and k * (2.2 * d / width + 4) < d
-    return x.strides[0] == x.itemsize and n >= 4 * width and k * (2.2 * d / width + 1) < d
+        return n >= 4 and d >= width and k * (2.2 * d / width + 4) < d * (1.5 if saves_copy else 1)
+    return x.strides[0] == x.itemsize and n >= 4 * width and k * (2.2 * d / width + 1) < d * (4 if saves_copy else 1)
 
 
 def _few_scores(x: Array, origin: Array, b: Array, shift: Array, out: Array) -> None:
