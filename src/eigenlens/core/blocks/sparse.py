@@ -177,7 +177,7 @@ class SparseBlock(Block):
         far = np.count_nonzero(origin)
         if 0 < far <= FEW_FAR and (far + len(shift)) ** 2 * self.shape[0] < 250 * self.cells:
             return self._affine_with_far_columns(mapping, out)
-        if not far and matrix.size > 8 * self.cells + 2**17 and (packed := self.packed()):
+        if not far and matrix.size > 24 * self.cells + 2**17 and (packed := self.packed()):
             used, narrower = packed
             with suppress(NotFiniteError):  # found again below, with the right column
                 return narrower.affine(Affine(origin[used], matrix.T.take(used, axis=1).T, shift, dtype), out)

@@ -59,11 +59,14 @@ class ArraySource(Source):
         if width > self.n_columns and block.is_dense:  # the result is the larger part of the work
             block.expect_rows(n * width // self.n_columns)
         cells = max(block.cells, n * width)
-        # Where the rows are few, every thread would prepare the same large operand; BLAS shares that out better.
         is_small = cells < 2 * block.threaded_from or not (block.is_dense or block.compiled)
         # A large product is also left to BLAS, whose threads may still be spinning from the fit, in the way of ours.
         is_one_product = block.is_dense and min(width, self.n_columns) >= 512
-        if is_small or is_one_product or n < min(512, 12 * width):
+        # Where rows or entries are few, every thread would spend its time preparing the same operand.
+        has_large_operand = n < min(512, 12 * width) or (
+            not block.is_dense and self.n_columns * width > 4 * block.cells
+        )
+        if is_small or is_one_product or has_large_operand:
             return function(block, None)
         out = np.empty((n, width), dtype)
 
