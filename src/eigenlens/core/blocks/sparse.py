@@ -97,7 +97,7 @@ class SparseBlock(Block):
         if d < PACKED_FROM or not self.cells or (used := self.values.used_columns(3 * d // 5)) is None:
             return None
         narrower = SparseBlock(self.values.packed(used), self.weights, self.first_row)
-        narrower.compiled, narrower.spacing = self.compiled, self.spacing
+        narrower.compiled = self.compiled
         return used, narrower
 
     def held(self, centre: Centre, factors: Array) -> Held | None:

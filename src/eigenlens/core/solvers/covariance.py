@@ -16,7 +16,7 @@ from ..scaling import Problem
 from ..settings import Count, Goal
 from ..sources.array import ArraySource
 from ..sources.base import Source
-from ..types import Array
+from ..types import Array, widened
 from . import symmetric, tail
 from .linalg import LARGE_MATRIX, Eigenpairs, Product, refined_root, singular_pairs, square_root
 from .sample import SAMPLED_FROM
@@ -134,8 +134,4 @@ def solve_unsquared(problem: Problem, count: Count) -> Eigenpairs:
 
 
 def _with_inactive(vectors: Array, active: Array) -> Array:
-    if len(vectors) == len(active):
-        return vectors
-    full = np.zeros((len(active), vectors.shape[1]))
-    full[active] = vectors
-    return full
+    return vectors if len(vectors) == len(active) else widened(vectors.T, active, len(active)).T
