@@ -30,7 +30,8 @@ def any_size(request):
 def streamed(monkeypatch):
     """Read small files as large ones are read: in many chunks, and afresh on each pass."""
     monkeypatch.setattr("eigenlens.io.text.HEAD_BYTES", 512)
-    monkeypatch.setattr("eigenlens.io.characters.HEAD_BYTES", 512)
+    monkeypatch.setattr("eigenlens.io.workbook.HEAD_ROWS", 60)
+    monkeypatch.setattr("eigenlens.io.workbook.BATCH_CELLS", 300)
     monkeypatch.setattr("eigenlens.io.text.CHUNK_BYTES", 700)
     monkeypatch.setattr("eigenlens.io.text.PART_BYTES", 3000)
     monkeypatch.setattr("eigenlens.io.frames.BATCH_CELLS", 100)

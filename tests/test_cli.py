@@ -133,10 +133,12 @@ def test_a_full_disk_leaves_nothing(name, long_file, tmp_path):
 
 
 @posix
-@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.parametrize("stop", ["SIGINT", "SIGTERM", "SIGHUP"])
 def test_an_interrupted_run_leaves_nothing(stop, long_file, tmp_path):
+    stop = getattr(signal, stop)
+
     def listen():
-        signal.signal(signal.SIGINT, signal.SIG_DFL)  # a background shell would have it ignored
+        signal.signal(stop, signal.SIG_DFL)  # a background shell would have it ignored
 
     words = [*COMMAND, "fit", long_file, "--scores", "s.xlsx"]
     with subprocess.Popen(words, cwd=tmp_path, preexec_fn=listen, stderr=subprocess.PIPE, text=True) as process:

@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 import scipy.sparse as sp
 from distributed import Client, LocalCluster
+from late_rows import FILES, outcome
 from reference import assert_fits, cloud, counts
 
 from eigenlens import PCA, EigenlensError, analyze
@@ -120,3 +121,21 @@ def test_the_result_survives_a_killed_worker(client, tmp_path):
     pca = PCA(3).fit(logged_rows(tmp_path, fatal=7))
     assert (tmp_path / "7").read_text() == "xx"
     assert np.array_equal(pca.components_, PCA(3).fit(da.from_array(X, (100, 10))).components_)
+
+
+@pytest.mark.parametrize("name", FILES)
+def test_a_cluster_judges_a_file_as_one_machine_does(name, client, tmp_path, streamed):
+    (path := tmp_path / "t.csv").write_text(FILES[name][0](700))
+    found, expected = outcome(path, scheduler=client.scheduler.address), outcome(path)
+    if isinstance(expected, str):
+        assert FILES[name][1] in found
+    else:
+        assert found[0] == expected[0]
+        pd.testing.assert_frame_equal(found[1].to_pandas(), expected[1].to_pandas(), rtol=1e-3)
+
+
+def test_weights_from_a_column_of_parquet_files(tmp_path):
+    weights = np.arange(1200) % 3
+    dd.from_pandas(FRAME.assign(w=weights), npartitions=12).to_parquet(tmp_path)
+    frame = dd.read_parquet(tmp_path)
+    assert_fits(PCA(3).fit(frame[list(FRAME)], sample_weight=frame.w), np.repeat(X, weights, axis=0))

@@ -402,7 +402,7 @@ class Analysis:
         """Matplotlib plots, such as `plot.scree()` and `plot.biplot()`."""
         from .report.plots import Plots
 
-        return Plots(self._findings, place_of=self._tables.place_of)
+        return Plots(self._findings, tables=self._tables)
 
     def report(self, path: Path) -> None:
         """Write one HTML file, which works offline, with the findings, plots and tables."""

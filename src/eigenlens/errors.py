@@ -2,30 +2,59 @@
 
 from __future__ import annotations
 
-import re
+import shlex
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple, Self
 
-_KEYWORDS = {
-    **{f"--missing {how}": f'missing="{how}"' for how in ("impute", "drop")},
-    **{f"--decimal {mark}": f'decimal="{mark}"' for mark in ",."},
-    **{f"--{name}": f"{name}=" for name in ("decimal", "encoding", "exclude", "separator", "sheet", "skip")},
-    "--column": "columns=", "--label": "labels=", "--na": "gap_markers=", "--transpose": "transpose=True",
-    "--header": "header=True", "--no-header": "header=False",
-}  # fmt: skip
-_OPTION = re.compile(rf"(?<=[ (])(?:{'|'.join(map(re.escape, _KEYWORDS))})(?![\w'])")
+_FLAGS = {"n_components": "-k", "columns": "--column", "labels": "--label", "gap_markers": "--na"}
+
+
+class Option(NamedTuple):
+    """A setting that a message names: a keyword of `analyze`, and its value if that is known."""
+
+    keyword: str
+    value: object = None
+
+    @property
+    def arguments(self) -> list[str]:
+        """As the command takes it."""
+        if isinstance(self.value, bool):
+            return [f"--{'' if self.value else 'no-'}{self.keyword}"]
+        flag = _FLAGS.get(self.keyword, f"--{self.keyword}")
+        return [flag] if self.value is None else [flag, "tab" if self.value == "\t" else str(self.value)]
+
+    def __str__(self) -> str:
+        return f"{self.keyword}={'' if self.value is None else repr(self.value)}"
+
+
+Wording = str | Option
+
+
+def worded(parts: Sequence[Wording], for_command: bool) -> str:
+    return "".join(
+        shlex.join(part.arguments) if for_command and isinstance(part, Option) else str(part) for part in parts
+    )
 
 
 class EigenlensError(ValueError):
-    """Bad input, or a job that cannot be done."""
+    """Bad input, or a job that cannot be done. Its arguments are the message: text, and the options that it names."""
+
+    @property
+    def remedies(self) -> list[Option]:
+        return [part for part in self.args if isinstance(part, Option)]
 
     @property
     def for_command(self) -> str:
-        """The message as written, with remedies that name the command's options."""
-        return str(self.args[0])
+        return worded(self.args, for_command=True)
+
+    def about(self, subject: str, aside: Sequence[Wording] = ()) -> Self:
+        """This error, with the name of the file in which it arose."""
+        if not str(self).startswith(subject):
+            self.args = (f"{subject}: ", *self.args, *aside)
+        return self
 
     def __str__(self) -> str:
-        return _OPTION.sub(lambda option: _KEYWORDS[option[0]], self.for_command)
+        return worded(self.args, for_command=False)
 
 
 class InputTypeError(EigenlensError, TypeError):

@@ -4,7 +4,7 @@ import datetime
 import gzip
 import os
 
-import h5py
+import anndata
 import numpy as np
 import openpyxl
 import pandas as pd
@@ -48,19 +48,10 @@ def workbook(path):
 
 def h5ad(layout):
     def write(path):
-        with h5py.File(path, "w") as file:
-            if layout == "dense":
-                file["X"] = X
-            else:
-                matrix, group = sp.csr_array(X).asformat(layout), file.create_group("X")
-                group.attrs.update({"encoding-type": f"{layout}_matrix", "shape": X.shape})
-                group.update({key: getattr(matrix, key) for key in ("data", "indices", "indptr")})
-            for key, names in (("obs", LABELS), ("var", list("abcdef"))):
-                file.create_group(key).attrs["_index"] = "_index"
-                file[key]["_index"] = names
-            file["obs"].attrs["column-order"] = ["type", "depth"]
-            file["obs"]["depth"] = X.sum(axis=1)
-            file["obs"].create_group("type").update({"categories": ["B", "T"], "codes": np.arange(3000) % 3 - 1})
+        kinds = pd.Categorical.from_codes(np.arange(3000) % 3 - 1, ["B", "T"])
+        obs = pd.DataFrame({"type": kinds, "depth": X.sum(axis=1), "cell": np.arange(3000) % 7}, LABELS)
+        matrix = X if layout == "dense" else sp.csr_matrix(X).asformat(layout)
+        anndata.AnnData(matrix, obs, pd.DataFrame(index=list("abcdef"))).write_h5ad(path)
 
     return write
 
@@ -113,7 +104,8 @@ def test_h5ad_larger_than_memory(layout, tmp_path, monkeypatch, streamed):
     result = analyze(tmp_path / "t.h5ad", 2)
     np.testing.assert_allclose(result.eigenvalues, EXPECTED, rtol=1e-10)
     assert result.scores["type"][:3].to_list() == [None, "B", "T"]
-    assert result.supplementary_variables["variable"].to_list() == ["depth"]
+    assert result.supplementary_variables["variable"].to_list() == ["depth", "cell"]
+    assert result.scores["cell_2"].to_list() == LABELS
 
 
 def test_globs_and_sheets(tmp_path):
@@ -186,5 +178,5 @@ def test_a_survey_workbook_with_a_code_book_and_question_texts(tmp_path):
     result = analyze(path, 2)
     np.testing.assert_allclose(result.eigenvalues, EXPECTED)
     assert result.to_dict()["read_as"] == ["sheet 'Answers' (not 'Sheet')", "skipped the descriptions in row 2"]
-    with pytest.raises(EigenlensError, match=r"no column 'item'.*to read 'Sheet' instead, pass sheet="):
+    with pytest.raises(EigenlensError, match=r"no column 'item'.*pass sheet='Sheet'"):
         analyze(path, labels="item")

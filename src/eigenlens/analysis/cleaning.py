@@ -10,7 +10,7 @@ import numpy as np
 from ..core.blocks.base import Block
 from ..core.blocks.dense import DenseBlock
 from ..core.types import Array
-from ..errors import EigenlensError
+from ..errors import EigenlensError, Option
 from ..io.table import Batch, Table
 from .roles import Roles
 
@@ -29,6 +29,8 @@ class Tally:
     empty_places: tuple[int, ...] = ()
     blank: int = 0  # new rows with no value at all, which are kept; `empty_places` names these too
     estimated: Array | int = 0  # gaps in each column of new rows
+    ends: tuple[int, ...] = ()  # the places of the first and last row
+    has_holes: bool = False  # between them
 
     def __add__(self, other: Tally) -> Tally:
         return Tally(
@@ -39,6 +41,8 @@ class Tally:
             (self.empty_places + other.empty_places)[:NAMED_ROWS],
             self.blank + other.blank,
             self.estimated + other.estimated,
+            (self.ends or other.ends)[:1] + (other.ends or self.ends)[1:],
+            self.has_holes or other.has_holes or bool(self.ends and other.ends and other.ends[0] > self.ends[1] + 1),
         )
 
 
@@ -81,7 +85,9 @@ class Cleaner:
                 "Weights count repeats of a row, so give each a finite weight of 0 or more."
             )
         block.weights = weights
-        return Batch(block, labels, places), replace(tally, rows=len(places))
+        ends = (int(places[0]), int(places[-1])) if len(places) else ()
+        has_holes = bool(ends) and ends[1] - ends[0] >= len(places)
+        return Batch(block, labels, places), replace(tally, rows=len(places), ends=ends, has_holes=has_holes)
 
     def _left_out(self, block: Block, gaps: Array, places: Array) -> tuple[Array, Tally]:
         """Which rows are not analysed, given the number of gaps in each."""
@@ -95,7 +101,7 @@ class Cleaner:
 
     def _with_gaps(self, block: Block) -> Block:
         if not block.is_dense:
-            raise self.table.error("a sparse matrix cannot have gaps. Leave out --na.")
+            raise self.table.error("a sparse matrix cannot have gaps. Leave out ", Option("gap_markers"), ".")
         values, markers = block.to_numpy(), np.array(self.gap_values)
         with np.errstate(over="ignore"):
             values[np.isin(values, [markers, markers.astype("f4")])] = np.nan
@@ -110,5 +116,11 @@ class Cleaner:
         if not np.isnan(value):
             return self.table.error(f"{where} is infinite. Correct the cell, or empty it to have it treated as a gap.")
         if self.missing == "raise":
-            return self.table.error(f"{where} is missing. Fill it in, or pass --missing impute or --missing drop.")
+            return self.table.error(
+                f"{where} is missing. Fill it in, or pass ",
+                Option("missing", "impute"),
+                " or ",
+                Option("missing", "drop"),
+                ".",
+            )
         return self.table.error(f"{where} is missing, and gaps in a sparse matrix cannot be estimated. Fill it in.")

@@ -13,21 +13,21 @@ from ..core.contract import DOUBLE
 from ..core.sources.base import Merged, Source
 from ..errors import EigenlensError
 from ..io.table import Batch
-from .cleaning import Cleaner, Tally
+from .audit import Audit, Auditor
 
 
-class _Tallied(NamedTuple):
+class _Audited(NamedTuple):
     result: Any
-    tally: Tally
+    audit: Audit
 
-    def __add__(self, other: _Tallied) -> _Tallied:  # type: ignore[override]
-        return _Tallied(self.result + other.result, self.tally + other.tally)
+    def __add__(self, other: _Audited) -> _Audited:  # type: ignore[override]
+        return _Audited(self.result + other.result, self.audit + other.audit)
 
 
 class FileOnCluster(Source):
-    """Each reduction also brings back the tally of rows left out, and hands it to `report`."""
+    """Each reduction also brings back the audit of its rows, and hands it to `report`."""
 
-    def __init__(self, clean: Cleaner, scheduler: str, report: Callable[[Tally], None]) -> None:
+    def __init__(self, auditor: Auditor, scheduler: str, report: Callable[[Audit], None]) -> None:
         try:
             import dask
             from distributed import Client
@@ -35,23 +35,26 @@ class FileOnCluster(Source):
             from ..core.sources.cluster import ClusterSource
         except ImportError:
             raise EigenlensError("Running on a cluster needs Dask. Install eigenlens with its dask extra.") from None
-        parts = [dask.delayed(_Part(part), traverse=False) for part in clean.table.parts(clean.numbers)]
+        clean = auditor.clean
+        parts = [
+            dask.delayed(_Part(part), traverse=False) for part in clean.table.parts(clean.numbers, auditor.in_doubt)
+        ]
         try:
             client = Client(scheduler, timeout=10, set_as_default=False)
         except (OSError, ValueError) as error:
             raise EigenlensError(f"No Dask scheduler answers at {scheduler} ({error}). Check the address.") from None
         weakref.finalize(self, client.close)
         self.n_columns, self.contract, self.report = len(clean.roles.numbers), DOUBLE, report
-        self.with_tallies = ClusterSource(parts, partial(_cleaned, clean), None, self.n_columns, DOUBLE, client)
-        self.inner = self.with_tallies.mapped(attrgetter("result"))
+        self.with_audits = ClusterSource(parts, partial(_cleaned, auditor), None, self.n_columns, DOUBLE, client)
+        self.inner = self.with_audits.mapped(attrgetter("result"))
         self.widest_scatter = self.inner.widest_scatter
 
     def reduce(self, function: Callable[[Block], Merged]) -> Merged:
-        def tallied(cleaned: Any) -> _Tallied:
-            return _Tallied(function(cleaned.result), cleaned.tally)
+        def audited(cleaned: Any) -> _Audited:
+            return _Audited(function(cleaned.result), cleaned.audit)
 
-        result, tally = self.with_tallies.reduce(tallied)
-        self.report(tally)
+        result, audit = self.with_audits.reduce(audited)
+        self.report(audit)
         return result
 
     def blocks(self) -> Iterator[Block]:
@@ -68,9 +71,9 @@ class _Part:
         self.read = read
 
 
-def _cleaned(clean: Cleaner, part: _Part, start: int) -> Iterator[Any]:
+def _cleaned(auditor: Auditor, part: _Part, start: int) -> Iterator[Any]:
     for raw in part.read():
-        (block, _, places), tally = clean(raw)
+        (block, _, places), audit = auditor(raw)
         block.first_row = start
         start += len(places)
-        yield _Tallied(block, tally)
+        yield _Audited(block, audit)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from functools import cached_property, partial
+from functools import cached_property
 
 import numpy as np
 import polars as pl
@@ -14,12 +14,13 @@ from ..core.sources.base import Source
 from ..core.sources.stream import StreamSource
 from ..core.threads import ahead, spans
 from ..data.inputs import in_memory
-from ..errors import EigenlensError
+from ..errors import EigenlensError, Option, Wording
 from ..io.table import BATCH_CELLS, Batch, Table
 from ..io.writers import as_text
+from .audit import Audit, Auditor
 from .cleaning import Cleaner, Tally
 from .request import Request
-from .roles import Roles, Use
+from .roles import Roles, Use, in_doubt
 
 HELD_CELLS = 2**22  # a smaller file is read once and kept
 WIDE = 2000  # columns; a wider file is kept if it fits, so that the Gram route is open to it
@@ -38,26 +39,47 @@ class Dataset:
         self.tally = Tally()  # of the last whole pass
         wide = len(self.names) > WIDE and memory.fits(32 * table.cells)
         self.is_held = self.scheduler is None and (table.in_memory or table.cells <= HELD_CELLS or wide)
+        self.audit: Audit | None = None  # of the first whole pass over the rows to be fitted
+        self.auditor = None if is_new else Auditor(self.clean, in_doubt(table, roles), glimpses=not self.is_held)
 
     def _read(self, labels: list[int]) -> Iterator[Batch]:
-        tally = Tally()
-        batches = self.table.read(self.clean.numbers, labels)
+        auditor, audit = self.auditor if self.audit is None else None, Audit()
+        names = [self.table.columns[column] for column in labels]
+        batches = self.table.read(
+            self.clean.numbers, list(dict.fromkeys(labels + (auditor.in_doubt if auditor else [])))
+        )
         for raw in batches if self.table.in_memory else ahead(batches):
-            batch, found = self.clean(raw)
-            batch.numbers.first_row = tally.rows
+            if auditor:
+                batch, found = auditor(raw)
+                batch = batch._replace(labels=batch.labels[:, names] if names else pl.DataFrame())
+            else:
+                batch, tally = self.clean(raw)
+                found = Audit(tally)
+            batch.numbers.first_row = audit.tally.rows
             if not self.is_held:
-                batch.numbers.expect_rows(int(self.table.cells / len(self.table.columns)))
-            tally += found
+                batch.numbers.expect_rows(int(self.table.rows))
+            audit += found
             if len(batch.places):
                 yield batch
-        self.tally = tally
+        self._record(audit)
+
+    def _record(self, audit: Audit) -> None:
+        self.audit, self.tally = self.audit or audit, (tally := audit.tally)
         if not tally.rows:
+            otherwise: list[Wording] = [", or leave out the emptiest columns with ", Option("exclude")]
             raise self.table.error(
-                "every row has a gap, so none is left. Pass --missing impute"
-                + ("." if self.clean.keeps_empty else ", or leave out the emptiest columns with --exclude.")
-            )
+                "every row has a gap, so none is left. Pass ", Option("missing", "impute"),
+                *otherwise * (not self.clean.keeps_empty), ".",
+            )  # fmt: skip
         if tally.blank == tally.rows:
             raise self.table.error("none of its rows has a value in the model's columns. Check the file.")
+
+    def revises_rows(self) -> bool:
+        """Give the table what the first pass saw of its columns. Whether that changed which rows are data."""
+        assert self.audit is not None and self.auditor is not None
+        if self.audit.profile is not None:
+            self.table.settle(self.auditor.in_doubt, self.audit.profile)
+        return self.audit.sums is not None and self.table.revise_footer(*self.audit.sums)
 
     @cached_property
     def _held(self) -> Batch:
@@ -74,7 +96,8 @@ class Dataset:
         if self.scheduler is not None:
             from .cluster import FileOnCluster
 
-            return FileOnCluster(self.clean, self.scheduler, partial(setattr, self, "tally"))
+            assert self.auditor is not None
+            return FileOnCluster(self.auditor, self.scheduler, self._record)
         stream = StreamSource(lambda: (batch.numbers for batch in self._read([])), len(self.names))
         if self.device is None:
             return stream

@@ -6,19 +6,21 @@ import os
 from functools import cached_property
 from typing import Any
 
+import numpy as np
 import polars as pl
 
-from ..errors import UndefinedError
+from ..core.blocks.dense import DenseBlock
+from ..errors import UndefinedError, worded
 from ..io.outputs import Outputs
+from ..io.table import Batch
 from ..io.writers import Labelled
 from . import modelfile, rows, suggest, uncertainty, variables
 from .limits import Limits, limits
+from .roles import other_way_round
 from .rotation import Rotation, rotate
 from .saved import SavedModel
 from .study import Study, component_names
 from .supplementary import Supplementary, supplementary
-
-QUICK_CELLS = 2**22  # a table up to this size may be read again for the plain summary
 
 
 class Findings:
@@ -59,20 +61,27 @@ class Findings:
     def odd_count(self) -> int:
         return sum(rows.count_over(*rows.t2_and_q(self.model, each), self.limits) for each in self.study.scored())
 
-    def cautions(self, quick: bool = False, with_limits: bool = True) -> list[str]:
-        """With `quick`, those that would take another pass over a large table are not looked for."""
-        may_read = not quick or self.study.dataset.table.cells <= QUICK_CELLS
+    def cautions(self, with_limits: bool = True, for_command: bool = False) -> list[str]:
+        dataset = self.study.dataset
+        layout = other_way_round(dataset.table, dataset.roles)
         return (
-            uncertainty.dominant_column(self.model, self.study.names)
-            + (self._dominant_rows if may_read else [])
+            [worded(layout, for_command)] * bool(layout)
+            + uncertainty.dominant_column(self.model, self.study.names)
+            + self._dominant_rows
             + uncertainty.close_eigenvalues(self.model)
             + uncertainty.heavy_weights(self.model)
-            + (
-                uncertainty.tight_limits(self.model.count, self.odd_count, self.limits)
-                if may_read and with_limits
-                else []
-            )
+            + (uncertainty.tight_limits(*self._over_limits, self.limits) if with_limits else [])
         )
+
+    @cached_property
+    def _over_limits(self) -> tuple[int, int]:
+        """How many rows were looked at, and how many of them are over a limit. A streamed file's sample will do."""
+        audit = self.study.dataset.audit
+        if audit is None or audit.glimpse is None:
+            return self.model.count, self.odd_count
+        sample = np.concatenate(audit.glimpse.sample)
+        scored = self.study.score(Batch(DenseBlock(sample), pl.DataFrame(), np.arange(len(sample))))
+        return len(sample), rows.count_over(*rows.t2_and_q(self.model, scored), self.limits)
 
     @cached_property
     def saved(self) -> SavedModel:
@@ -110,7 +119,7 @@ class Findings:
             "missing_cells": study.missing_cells,
             "dropped_rows": tally.dropped,
             "empty_rows": tally.empty,
-            "read_as": list(study.dataset.table.notes),
+            "read_as": study.dataset.table.read_as,
             "standardized": model.scaling.standardize,
             "n_components": model.k,
             "n_components_reason": study.why_this_many,
@@ -124,7 +133,7 @@ class Findings:
             },
             "suggested": suggested,
             "limits": {name: value for name, value in self.limits._asdict().items() if isinstance(value, float)},
-            "cautions": self.cautions(quick=True),
+            "cautions": self.cautions(for_command=True),
         }
         if model.total < 1e150:
             result["eigenvalues"] = model.variances.tolist()

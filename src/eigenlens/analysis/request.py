@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
+from typing import Any
 
-from ..io.table import Reading
+from ..io.opening import open_table
+from ..io.table import Reading, Table
 from .cleaning import Missing
 from .roles import Choice
 
@@ -21,3 +23,6 @@ class Request:
     reading: Reading = field(default_factory=Reading)
     device: str | None = None
     scheduler: str | None = None
+
+    def open(self, data: Any) -> Table:
+        return open_table(data, self.reading, [str(name) for name in (*self.choice.exclude, *self.choice.labels)])

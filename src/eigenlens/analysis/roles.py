@@ -3,19 +3,15 @@
 from __future__ import annotations
 
 import difflib
-import fnmatch
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-import numpy as np
-
-from ..core.types import Array
-from ..errors import listed
-from ..io import cells
-from ..io.table import Kind, Profile, Table
-from ..io.writers import as_text
+from ..errors import EigenlensError, Option, Wording, listed
+from ..io.profile import MOST_DISTINCT, Kind, Profile
+from ..io.table import Table, matches
+from ..io.transposing import VARIABLE_NAMES
 
 Use = Literal["name", "group", "number", "date"]
 
@@ -31,6 +27,7 @@ GROUPS = frozenset(
     "batch category class classes cluster cultivar diagnosis group label labels outcome species"
     " target type variety".split()
 )
+KNOWN_WORDS = THINGS | NUMBERING | IDENTIFIERS | GROUPS | {"unnamed", "date", "timestamp"}
 REASONS: dict[Kind, str] = {
     "text": "text",
     "date": "dates or times",
@@ -42,6 +39,10 @@ REASONS: dict[Kind, str] = {
 }
 USES: dict[Kind, Use] = {"date": "date", "annotation": "number"}
 FEW_VALUES = 20
+EDGE = 250  # in a wider table than twice this, only the columns at its two ends may be ids or classes
+MOST_CODES = 16  # columns of long whole numbers; a table with more holds counts, and not postcodes
+AXIS = "an evenly spaced axis"
+SPECTRAL = re.compile(r"(?i)wave.?(length|number)|lambda|raman|\bm/?z\b|\bppm\b|\bnm\b|cm.?-1|freq")
 CLOCKS = re.compile(r"(?i)date|time|epoch|unix|^ts?$")
 
 
@@ -62,8 +63,9 @@ class Roles(NamedTuple):
     set_aside: dict[str, str]
 
 
-def assign(table: Table, choice: Choice, gap_markers: Sequence[str]) -> Roles:
-    chosen, excluded, labelled = (positions(table, names) for names in (choice.columns, choice.exclude, choice.labels))
+def assign(table: Table, choice: Choice) -> Roles:
+    chosen = positions(table, choice.columns)
+    excluded, labelled = (positions(table, names, table.former_columns) for names in (choice.exclude, choice.labels))
     if not isinstance(choice.weights, str | int | None):
         raise table.error("weights must be the name of one of its columns. Add them to the table as a column.")
     weights = positions(table, [] if choice.weights is None else [choice.weights])
@@ -73,135 +75,167 @@ def assign(table: Table, choice: Choice, gap_markers: Sequence[str]) -> Roles:
     if twice := [name for name in map(table.columns.__getitem__, aside) if name in choice.columns]:
         raise table.error(f"{listed(twice)} cannot be both analysed and set aside. Name it once.")
     chosen = [column for column in chosen if column not in aside]  # a pattern gives way to them
-    profile = settled_profile(table, gap_markers)
     told = {
         **dict.fromkeys(labelled, "named as a label"),
         **dict.fromkeys(excluded, "excluded"),
         **dict.fromkeys(weights, "the row weights"),
     }
-    guessed, analysed = guess(table, profile, told.keys()), set(chosen)
+    guessed, passed_over = guess(table, told.keys()), {*chosen, *table.padding}
 
     roles = Roles(list(chosen), {}, weights[0] if weights else None, {})
     for column, name in enumerate(table.columns):
         reason, use = guessed.get(column, ("not chosen" if choice.columns else "", "number"))
-        if column in analysed:
+        if column in passed_over:
             continue
         if not reason and column not in told:
             roles.numbers.append(column)
             continue
         roles.set_aside[name] = told.get(column, reason)
-        if column in labelled or (column in guessed and column not in told and profile.kinds[column] != "empty"):
+        if column in labelled or (column in guessed and column not in told and table.kinds[column] != "empty"):
             roles.labels[column] = use
-    if not choice.columns:
-        table.expect_text([column for column in guessed if profile.kinds[column] == "text" and column not in told])
-    if len(roles.numbers) < 2:
-        reasons = "; ".join(f"{name!r}: {reason}" for name, reason in list(roles.set_aside.items())[:6])
-        raise table.error(
-            f"PCA needs at least 2 columns of numbers, and there {'is 1' if roles.numbers else 'are none'}"
-            + (f" (set aside {reasons})" if reasons else "")
-            + ". Check how the file is read (--separator, --decimal, --transpose), or name columns with --column."
-        )
-    return roles
+    if len(roles.numbers) >= 2:
+        return roles
+    if table.settle(guessed):
+        return assign(table, choice)
+    raise _too_few(table, roles, [column for column in guessed if column not in told])
 
 
-def positions(table: Table, names: Iterable[str]) -> list[int]:
-    """A name that no column has may be a pattern with * or ?, or several names with commas between them."""
-    index = {name: column for column, name in enumerate(table.columns)}
+def _too_few(table: Table, roles: Roles, guessed: list[int]) -> EigenlensError:
+    reasons = "; ".join(f"{name!r}: {reason}" for name, reason in list(roles.set_aside.items())[:6])
+    problem = f"PCA needs at least 2 columns of numbers, and there {'is 1' if roles.numbers else 'are none'}"
+    usable = [*roles.numbers, *(j for j in guessed if table.profile["numbers"][j] and not table.profile["words"][j])]
+    remedy: list[Wording]
+    if len(usable) >= 2:
+        remedy = [
+            "To analyse them all the same, pass ",
+            Option("columns", ",".join(table.columns[j] for j in usable[:8])),
+            ".",
+        ]
+    elif len(table.columns) == 1 and table.separator:
+        remedy = ["If its lines hold several columns, name the character between them with ", Option("separator"), "."]
+    elif table.profile["words"][guessed].any():
+        remedy = ["Its columns hold categories or text. Code them as numbers, such as 0 and 1 for each category."]
+    else:
+        remedy = ["Add columns of measurements, or set fewer aside."]
+    return table.error(problem, f" (set aside {reasons}). " if reasons else ". ", *remedy)
+
+
+def positions(table: Table, names: Iterable[str], others: Sequence[str] = ()) -> list[int]:
+    """The columns that are named. A name among the `others` means none, and is no error."""
+    index = {name: column for column, name in enumerate(table.columns)} if names else {}
     found = []
     for given in map(str, names):
-        for name in [given] if given in index else [part.strip() for part in given.split(",")]:
-            matches = [name] if name in index else fnmatch.filter(table.columns, name.replace("[", "[[]"))
-            if not matches:
-                close = difflib.get_close_matches(name, table.columns[:50_000], n=1)
+        for name in [given] if given in index or given in others else [part.strip() for part in given.split(",")]:
+            found += (meant := [index[name]] if name in index else matches(table.columns, name))
+            if not meant and not matches(others, name):
+                close = difflib.get_close_matches(name, [*table.columns[:50_000], *others[:50_000]], n=1)
                 advice = f"Did you mean {close[0]!r}?" if close else f"Choose from {listed(table.columns, 12)}."
                 raise table.error(f"it has no column {name!r}. {advice}")
-            found += [index[match] for match in matches]
     return list(dict.fromkeys(found))
 
 
-def settled_profile(table: Table, gap_markers: Sequence[str]) -> Profile:
-    """The table's profile, after reading on through any column that is empty in the first rows."""
-    profile = table.profile()
-    pending = [column for column, kind in enumerate(profile.kinds) if kind == "empty"]
-    if not pending or len(profile.numbers) * len(table.columns) >= table.cells:
-        return profile
-    for batch in table.read([], pending):
-        for column in pending:
-            values = as_text(batch.labels.get_column(table.columns[column])).drop_nulls()
-            if profile.kinds[column] == "empty" and len(values):
-                (profile.kinds[column],) = cells.kinds(values, cells.EitherMark.of(values, 1, gap_markers))
-        if all(profile.kinds[column] != "empty" for column in pending):
-            break
-    return profile
-
-
-def guess(table: Table, profile: Profile, ignoring: Iterable[int] = ()) -> dict[int, tuple[str, Use]]:
+def guess(table: Table, ignoring: Iterable[int] = ()) -> dict[int, tuple[str, Use]]:
     """The columns that are not measurements, each with the reason and what it is good for."""
+    profile, first = table.profile, table.first_column
     found: dict[int, tuple[str, Use]] = {
-        column: (REASONS[kind], USES.get(kind, "group"))
-        for column, kind in enumerate(profile.kinds)
-        if kind != "number"
+        column: (REASONS[kind], USES.get(kind, "group")) for column, kind in enumerate(table.kinds) if kind != "number"
     }
-    values = profile.numbers
-    if not len(values):
-        return found
-    with np.errstate(invalid="ignore"):
-        whole = ~np.any(values % 1 > 0, axis=0)
-    for column, name in enumerate(table.columns if table.has_names else ()):
-        if column not in found and CLOCKS.search(name) and _is_clock(values[:, column]):
-            found[column] = REASONS["date"], "date"
-    counters = []
-    for column in map(int, np.flatnonzero(whole)):
+    sequences: dict[int, tuple[str, Use]] = {}
+    for column in _near_edges(table):
+        name, is_whole = table.columns[column] if table.has_names else "", not profile["fractions"][column]
         if column in found:
             continue
-        if table.has_names and (
-            verdict := _by_name(table.columns[column], values[:, column], column == 0 and 0 in table.unnamed)
-        ):
+        if CLOCKS.search(name) and _is_clock(profile, column):
+            found[column] = REASONS["date"], "date"
+        elif is_whole and (verdict := _by_name(name, profile, column, column == first and column in table.unnamed)):
             found[column] = verdict
-        elif _counts_rows(values[:, column], is_first=column == 0):
-            counters.append(column)
+        elif is_whole and _counts_rows(profile, column, column == first):
+            sequences[column] = "a row counter", "name"
+        elif column == first and (table.has_names or table.separator) and _is_axis(profile, column):
+            sequences[column] = AXIS, "number"
     # In a table of two columns, 1, 2, 3, ... is more likely x than a row counter.
-    if len(table.columns) - len({*found, *ignoring, *counters}) >= 2:
-        found |= dict.fromkeys(counters, ("a row counter", "name"))
-    return found
+    return found | sequences if len(table.columns) - len({*found, *ignoring, *sequences}) >= 2 else found
 
 
-def _is_clock(values: Array) -> bool:
+def in_doubt(table: Table, roles: Roles) -> list[int]:
+    """The columns whose role later rows may change. A word among numbers needs no watching: it stops a pass."""
+    profile, analysed = table.profile, set(roles.numbers)
+    whole = [j for j in _near_edges(table) if j in analysed and not profile["fractions"][j]]
+    named = [j for j in whole if table.has_names and KNOWN_WORDS.intersection(_words(table.columns[j]))]
+    codes = [j for j in whole if profile["long_digits"][j] == profile["numbers"][j]]
+    aside = [j for j in guess(table) if j not in table.declared or table.kinds[j] == "empty"]
+    aside = [j for j in aside if j in roles.labels or (table.kinds[j] == "empty" and j not in analysed)]
+    return table.unsettled(sorted({*aside, *named, *(codes if len(codes) <= MOST_CODES else ())}))
+
+
+def other_way_round(table: Table, roles: Roles) -> list[Wording]:
+    """A caution, if the table looks as if it had a row for each variable."""
+    if table.options.transpose or table.former_columns or not table.has_names:
+        return []
+    name = table.columns[table.first_column if table.row_names is None else table.row_names]
+    reason = roles.set_aside.get(name)
+    if reason and VARIABLE_NAMES.fullmatch(name):
+        sign = f"Its rows are named under {name!r}"
+    elif reason and (SPECTRAL.search(name) or (reason == AXIS and not re.search("(?i)time|date|year|depth|^t$", name))):
+        sign = f"The axis {name!r} runs down its side"
+    else:
+        return []
+    return [
+        f"{sign}, so the table may have a row for each variable. To compare its columns, pass ",
+        Option("transpose", True),
+        ".",
+    ]
+
+
+def _near_edges(table: Table) -> list[int]:
+    columns = range(len(table.columns))
+    return [*columns] if len(columns) <= 2 * EDGE else [*columns[:EDGE], *columns[-EDGE:]]
+
+
+def _is_clock(profile: Profile, column: int) -> bool:
     """A spreadsheet's serial dates, or the seconds since 1970: large, and only ever going up."""
-    with np.errstate(invalid="ignore"):
-        return len(values) > 5 and bool(values[0] > 2e4 and values[-1] > values[0] and np.all(np.diff(values) >= 0))
+    seen = profile.records[column]
+    return bool(seen["rows"] > 5 and 2e4 < seen["first"] < seen["last"] and seen["least_step"] >= 0)
 
 
-def _counts_rows(values: Array, is_first: bool) -> bool:
+def _counts_rows(profile: Profile, column: int, is_first: bool) -> bool:
     """Whole numbers that go up by one or, in the first column of a longer table, that only ever go up."""
-    with np.errstate(invalid="ignore"):
-        steps, n = np.diff(values), len(values)
-    if is_first and n >= 20:
-        return bool(np.all(steps > 0))
-    return bool(np.all(steps == 1)) and n >= (20 if values[0] not in (0, 1) else 3 if is_first else 8)
+    seen = profile.records[column]
+    if is_first and seen["rows"] >= 20:
+        return bool(seen["least_step"] > 0)
+    fewest = 20 if seen["first"] not in (0, 1) else 3 if is_first else 8
+    return bool(seen["least_step"] == seen["most_step"] == 1 and seen["rows"] >= fewest)
 
 
-def _by_name(name: str, values: Array, is_unnamed: bool) -> tuple[str, Use] | None:
+def _is_axis(profile: Profile, column: int) -> bool:
+    """Steps in one direction, and of nearly one size: masses, wavelengths or depths. Sorted measurements are uneven."""
+    seen = profile.records[column]
+    least, most = sorted([abs(seen["least_step"]), abs(seen["most_step"])])
+    is_monotone = seen["least_step"] > 0 or seen["most_step"] < 0
+    return bool(seen["rows"] >= 10 and is_monotone and most <= (1.5 if seen["rows"] < 30 else 3) * least)
+
+
+def _words(name: str) -> list[str]:
+    return [word.lower() for word in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+", name)]
+
+
+def _by_name(name: str, profile: Profile, column: int, is_unnamed: bool) -> tuple[str, Use] | None:
     """A verdict on a column of whole numbers."""
-    words = [word.lower() for word in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+", name)]
-    known = set(words) & (THINGS | NUMBERING | IDENTIFIERS | GROUPS | {"unnamed", "date", "timestamp"})
-    if (not known and not is_unnamed and name != "#") or re.search(r"[(\[].+[)\]]$", name):  # ID (mm) has a unit
+    words = _words(name)
+    is_known = KNOWN_WORDS.intersection(words) or is_unnamed or name == "#"
+    if not is_known or re.search(r"[(\[].+[)\]]$", name):  # ID (mm) has a unit
         return None
-    present = values[~np.isnan(values)]
-    distinct = len(np.unique(present))
-    unique = distinct >= 0.9 * len(present)
+    present, distinct = profile["numbers"][column], profile.distinct(column)
+    unique = distinct >= 0.9 * min(present, MOST_DISTINCT)
     if is_unnamed or name == "#" or words in (["unnamed"], ["index", "level"]):
         return "row numbers or ids", "name"
-    if words and (
-        {words[0], words[-1]} & IDENTIFIERS
-        or (set(words) <= THINGS | NUMBERING and (unique or set(words) & THINGS) and words != ["s"])
+    if {words[0], words[-1]} & IDENTIFIERS or (
+        set(words) <= THINGS | NUMBERING and (unique or set(words) & THINGS) and words != ["s"]
     ):
         return "ids", "name" if unique else "group"
-    if words and words[-1] in ("date", "timestamp") and np.all(present > 1e4):
+    if words[-1] in ("date", "timestamp") and profile["least"][column] > 1e4:
         return "dates or times", "date"
-    is_group = words and (words[-1] in GROUPS or (words[0] in GROUPS and set(words[1:]) <= NUMBERING))
-    if is_group and distinct <= (len(present) / 5 if words[-1] in ("class", "label") else 0) + min(
-        FEW_VALUES, len(present) - 1
-    ):
+    is_group = words[-1] in GROUPS or (words[0] in GROUPS and set(words[1:]) <= NUMBERING)
+    if is_group and distinct <= (present / 5 if words[-1] in ("class", "label") else 0) + min(FEW_VALUES, present - 1):
         return "class labels", "group"
     return None

@@ -183,9 +183,10 @@ def find(study: Study, row: int | str) -> Batch:
 
 def has_holes(study: Study, first: Results) -> bool:
     """Whether results will not line up with the rows of the input, so that they must say which row each is for."""
-    dataset = study.dataset
-    may_drop = not dataset.tally.rows and dataset.clean.missing == "drop"  # on a first pass it is not yet known
-    return bool(dataset.tally.dropped or dataset.tally.empty or may_drop or np.any(np.diff(first.batch.places) > 1))
+    tally = study.dataset.tally
+    if not tally.rows:  # on a first pass it is not yet known
+        return study.dataset.clean.missing == "drop" or bool(np.any(np.diff(first.batch.places) > 1))
+    return bool(tally.dropped or tally.empty or tally.has_holes)
 
 
 def write(study: Study, results: Iterator[Results], path: str | os.PathLike[str], outputs: Outputs) -> None:

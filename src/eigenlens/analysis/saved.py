@@ -23,7 +23,7 @@ from .cleaning import Missing
 from .dataset import Dataset
 from .limits import Limits, limits
 from .request import Request
-from .roles import Roles, guess, settled_profile
+from .roles import Roles, guess
 from .study import Study, component_names
 from .tables import Tables
 
@@ -132,14 +132,12 @@ class SavedModel:
         reading = replace(reading, expected=self.contents.names or (), gap_markers=markers)
         request = Request(missing=missing or cast(Missing, self.contents.missing), reading=reading)
         table = open_table(data, reading)
-        return Study(
-            request, Dataset(table, self._roles(table, reading.gap_markers), request, is_new=True), self.contents.model
-        )
+        return Study(request, Dataset(table, self._roles(table), request, is_new=True), self.contents.model)
 
-    def _roles(self, table: Table, gap_markers: tuple[str, ...]) -> Roles:
+    def _roles(self, table: Table) -> Roles:
         names, d = self.contents.names, self.components.shape[1]
-        profile = settled_profile(table, gap_markers)
-        guessed = guess(table, profile)
+        table.settle(column for column, kind in enumerate(table.kinds) if kind == "empty" and column in table.unnamed)
+        guessed, padding = guess(table), table.padding
         if names is not None and table.has_names:
             index = {name: column for column, name in enumerate(table.columns)}
             if absent := [name for name in names if name not in index]:
@@ -149,7 +147,11 @@ class SavedModel:
                 )
             numbers = [index[name] for name in names]
         else:
-            numbers = [column for column, kind in enumerate(profile.kinds) if kind in ("number", "empty")]
+            numbers = [
+                column
+                for column, kind in enumerate(table.kinds)
+                if kind in ("number", "empty") and column not in padding
+            ]
             numbers = (
                 numbers
                 if len(numbers) == d
@@ -160,7 +162,7 @@ class SavedModel:
                     f"it has {len(numbers)} columns of numbers, and the model has {d}. Without names on both sides, "
                     "give exactly those columns in order."
                 )
-        others = sorted(set(range(len(table.columns))) - set(numbers))
+        others = sorted(set(range(len(table.columns))) - set(numbers) - padding)
         carried = (
             others if len(others) - len(guessed) <= MOST_CARRIED else [column for column in others if column in guessed]
         )

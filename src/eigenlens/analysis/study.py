@@ -19,9 +19,8 @@ from ..core.settings import Settings
 from ..core.sources.array import ArraySource
 from ..core.sources.base import Source
 from ..core.types import Array
-from ..errors import EigenlensError, EmptyColumnsError, NotFiniteError, listed
-from ..io.opening import open_table
-from ..io.table import Batch
+from ..errors import EigenlensError, EmptyColumnsError, NotFiniteError, Option, listed
+from ..io.table import Batch, Misjudged, NewMarks
 from .dataset import Dataset
 from .request import Request
 from .roles import assign
@@ -100,17 +99,18 @@ class Study:
 
     def scored(self, residuals: bool = True) -> Iterator[Scored]:
         """The scores of the dataset's rows, a batch at a time."""
-        model = self.model
-        work = model.distances if residuals else model.transform
         try:
-            for batch in self.dataset.batches():
-                parts = ArraySource(batch.numbers).stack(lambda block: work(model.without_gaps(block)))
-                if residuals:
-                    yield Scored(batch, parts[:, :-1] * model.total, parts[:, -1])
-                else:
-                    yield Scored(batch, parts, np.empty(0))
+            yield from (self.score(batch, residuals) for batch in self.dataset.batches())
         except NotFiniteError as error:
             raise self.dataset.bad_cell(error.is_gap) from None
+
+    def score(self, batch: Batch, residuals: bool = True) -> Scored:
+        model = self.model
+        work = model.distances if residuals else model.transform
+        parts = ArraySource(batch.numbers).stack(lambda block: work(model.without_gaps(block)))
+        return (
+            Scored(batch, parts[:, :-1] * model.total, parts[:, -1]) if residuals else Scored(batch, parts, np.empty(0))
+        )
 
 
 def component_names(k: int, prefix: str = "PC") -> list[str]:
@@ -128,9 +128,26 @@ def run(data: Any, request: Request) -> Study:
         raise EigenlensError("An analysis needs at least 1 component. Ask for 1 or more.")
     if not 0.5 <= request.confidence < 1:
         raise EigenlensError(f"The confidence {request.confidence} must be at least 0.5 and below 1, such as 0.99.")
-    table = open_table(data, request.reading)
-    dataset = Dataset(table, assign(table, request.choice, request.reading.gap_markers), request)
-    source = dataset.source
+    table = request.open(data)
+    roles = assign(table, request.choice)
+    while True:  # roles are guessed from the first rows, and the fit stands if its pass over the rest bears them out
+        dataset = Dataset(table, roles, request)
+        try:
+            study = _fitted(dataset, rule, request)
+        except Misjudged as error:
+            table.settle(error.columns)
+            roles = assign(table, request.choice)
+            if roles.numbers == dataset.roles.numbers and not isinstance(error, NewMarks):
+                raise
+            continue
+        rows_changed = dataset.revises_rows()
+        roles = assign(table, request.choice)
+        if not rows_changed and roles == dataset.roles:
+            return study
+
+
+def _fitted(dataset: Dataset, rule: Keep, request: Request) -> Study:
+    table, source = dataset.table, dataset.source
     side = min(source.n_columns, source.n_rows) if isinstance(source, ArraySource) else source.n_columns
     if side <= WHOLE_SPECTRUM and rule is not keep.CROSS_VALIDATED:
         rule = rule._replace(needs_all=True)
@@ -140,9 +157,10 @@ def run(data: Any, request: Request) -> Study:
     except NotFiniteError as error:
         raise dataset.bad_cell(error.is_gap) from None
     except EmptyColumnsError as error:
-        names = listed([dataset.names[column] for column in error.columns])
-        raise table.error(f"there are no values in {names}. Leave that out with --exclude.") from None
+        names = [dataset.names[column] for column in error.columns]
+        raise table.error(
+            f"there are no values in {listed(names)}. Pass ", Option("exclude", ",".join(names[:8])), "."
+        ) from None
     except EigenlensError as error:
-        message = error.for_command
-        raise (error if message.startswith(table.name) else type(error)(*table.error(message).args)) from None
+        raise error.about(table.name, table.aside) from None
     return Study(request, dataset, model, moments, None if survey is None else survey.cells)

@@ -41,8 +41,7 @@ def label_numbers(study: Study, column: pl.Series) -> Array:
     """A label's values as numbers, with NaN for the rest."""
     if column.dtype.is_numeric():
         return column.cast(pl.Float64).to_numpy()
-    decimal = getattr(study.dataset.table, "decimal", None) or "."
-    return cells.parse(as_text(column), decimal, study.request.reading.gap_markers).values
+    return cells.parse(as_text(column), study.dataset.table.decimal, study.request.reading.gap_markers).values
 
 
 def label_text(column: pl.Series) -> pl.Series:

@@ -143,11 +143,23 @@ def dominant_column(model: Model, names: list[str]) -> list[str]:
     ]
 
 
+def _may_have_dominant_rows(study: Study, k: int) -> bool:
+    """No score is larger than that of the worst corner of the columns' ranges, which saves most files a pass."""
+    model, audit = study.model, study.dataset.audit
+    if audit is None or audit.glimpse is None or study.dataset.roles.weights is not None:
+        return True
+    mean = model.scaling.centre.mean
+    reach = np.maximum(audit.glimpse.high - mean, mean - audit.glimpse.low) / model.scaling.scale
+    return bool(
+        np.any(np.abs(model.components[:k]) @ reach * model.whitening[:k] > math.sqrt((model.weight - model.ddof) / 2))
+    )
+
+
 def dominant_rows(study: Study) -> list[str]:
     """Rows with most of a component's variance. Among few rows, or late components of a short table, that is usual."""
     model, found = study.model, []
     judged = min(model.k, model.count // 10)
-    for scored in study.scored(residuals=False) if judged else ():
+    for scored in study.scored(residuals=False) if judged and _may_have_dominant_rows(study, judged) else ():
         shares = rows.contribution_shares(model, scored)[:, :judged]
         for row, component in np.argwhere(shares > 0.5):
             found.append((component, rows.describe(study, scored.batch, int(row)), shares[row, component]))

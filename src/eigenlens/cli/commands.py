@@ -21,7 +21,6 @@ from ..analysis.saved import SavedModel, load
 from ..analysis.study import Study, run
 from ..errors import EigenlensError
 from ..io import table
-from ..io.opening import open_table
 from ..io.outputs import Outputs
 from ..io.writers import Labelled, suffix_of, write_rows
 from ..report import monitoring, summary, text
@@ -75,14 +74,14 @@ def fit(options: Options) -> None:
             "Only one of --scores, --filled, --loadings and --json can go to standard output. Name a file."
         )
     with progress():
-        source = open_table(options["file"], request.reading)
+        source = request.open(options["file"])
         with Outputs(source.paths) as outputs:
             outputs.check(*(target for target in targets if target != "-"))
             findings = Findings(run(source, request))
             result = (
                 json.dumps(findings.to_dict())
                 if options["as_json"]
-                else summary.summarize(findings, bool(options["model"]))
+                else summary.summarize(findings, bool(options["model"]), for_command=True)
             )
             _write_outputs(findings, options, outputs)
     if "-" not in targets:

@@ -89,7 +89,9 @@ def _fail(message: str) -> NoReturn:
 
 
 def main() -> None:
-    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # so that unfinished outputs are removed
+    for name in ("SIGTERM", "SIGHUP"):  # so that unfinished outputs are removed; but nohup's choice stands
+        if hasattr(signal, name) and signal.getsignal(getattr(signal, name)) != signal.SIG_IGN:
+            signal.signal(getattr(signal, name), lambda number, _: sys.exit(128 + number))
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="replace")  # type: ignore[union-attr]
     try:

@@ -32,7 +32,7 @@ File = Annotated[
     str,
     typer.Argument(
         metavar="FILE",
-        help="CSV, TSV, xlsx, Parquet (a file, folder or glob), Arrow, .npy, .npz, .mtx or .h5ad; - for standard "
+        help="CSV, TSV, ARFF, xlsx, Parquet (a file, folder or glob), Arrow, .npy, .npz, .mtx or .h5ad; - for standard "
         "input; or example:iris, example:wine, example:usarrests, example:airquality.",
     ),
 ]

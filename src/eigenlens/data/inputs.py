@@ -40,7 +40,22 @@ def is_sparse(data: object) -> bool:
 
 
 def is_dask(data: object) -> bool:
-    return hasattr(data, "__dask_graph__")
+    return hasattr(type(data), "__dask_graph__")
+
+
+def is_anndata(data: object) -> bool:
+    return "anndata" in sys.modules and isinstance(data, sys.modules["anndata"].AnnData)
+
+
+def unwrapped(data: Any) -> Any:
+    """The array inside an AnnData or an xarray."""
+    if is_anndata(data):
+        return data.X.to_memory() if hasattr(data.X, "to_memory") else data.X
+    if type(data).__module__.startswith("xarray."):
+        if hasattr(type(data), "data_vars"):
+            raise InputTypeError("An xarray Dataset may hold many arrays. Pass one of them, or its to_dataframe().")
+        return data.data
+    return data
 
 
 def as_rows(
@@ -50,7 +65,7 @@ def as_rows(
 
     Unless these are the `whole` of the rows, all of their weights may be zero.
     """
-    names, positions = None, None
+    data, names, positions = unwrapped(data), None, None
     if frames.library_of(data) or (is_dask(data) and hasattr(data, "columns") and data.ndim == 2):
         names = frames.column_names(data)
         if expected is None or names != list(expected):

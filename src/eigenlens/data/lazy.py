@@ -28,8 +28,14 @@ def dask_source(
         dtype, d = frames.numeric_block(data._meta).dtype, len(data.columns)
         if weights is not None and not hasattr(weights, "npartitions"):
             raise InputTypeError("The weights of a Dask data frame must be a Dask series with the same partitions.")
-        parts, lengths = data.to_delayed(), None
-        weight_parts = None if weights is None else weights.to_delayed()
+        if weights is not None and weights.npartitions != data.npartitions:
+            raise _apart()
+        # Dask regroups the parts of a file by the columns that are read, so the weights must travel with their rows.
+        rows = (
+            data if weights is None else data.map_partitions(_joined, weights, meta=data._meta, enforce_metadata=False)
+        )
+        parts, lengths = rows.to_delayed(), None
+        pairs = [dask.delayed(_pair)(part, None) if weights is None else dask.delayed(_parted)(part) for part in parts]
     else:
         if math.isnan(data.shape[1]):
             raise EigenlensError("The Dask array's number of columns is unknown. Call X.compute_chunk_sizes() first.")
@@ -41,12 +47,26 @@ def dask_source(
             if np.shape(weights) != data.shape[:1]:
                 raise EigenlensError(f"sample_weight has shape {np.shape(weights)}; give one weight per row.")
             weights = da.asarray(weights).rechunk((lengths,))
-        weight_parts = None if weights is None else list(da.asarray(weights).to_delayed())
-    if weight_parts is not None and len(weight_parts) != len(parts):
-        raise EigenlensError("The weights are not partitioned like the rows. Give both the same partitions.")
-    pairs = [dask.delayed(_pair)(*pair) for pair in zip(parts, weight_parts or [None] * len(parts), strict=True)]
+        weight_parts = [None] * len(parts) if weights is None else list(da.asarray(weights).to_delayed())
+        if len(weight_parts) != len(parts):
+            raise _apart()
+        pairs = [dask.delayed(_pair)(*pair) for pair in zip(parts, weight_parts, strict=True)]
     read = partial(_blocks, as_block, sum(lengths or ()))
     return ClusterSource(pairs, read, lengths, d, contract_for(dtype))
+
+
+def _apart() -> EigenlensError:
+    return EigenlensError("The weights are not partitioned like the rows. Give both the same partitions.")
+
+
+def _joined(rows: Any, weights: Any) -> Any:
+    if len(rows) != len(weights):
+        raise _apart()
+    return rows.assign(__weights__=np.asarray(weights))
+
+
+def _parted(joined: Any) -> tuple[Any, Any]:
+    return joined.iloc[:, :-1], joined.iloc[:, -1]
 
 
 def _pair(values: Any, weights: Any) -> tuple[Any, Any]:

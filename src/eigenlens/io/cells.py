@@ -2,23 +2,31 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import re
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
 from ..core.types import Array
-from .table import Kind
 
 GAP_MARKERS = (
     "", "na", "n/a", "n.a.", "nan", "-nan", "null", "none", "nil", "missing", "?", "-", "--", "\u2013", "\u2014", ".",
     "#n/a", "#na", "#nv", "#null!", "<na>", "nd", "n.d.", "n.d", "n/d", "\\n",
 )  # fmt: skip
+_GAP = f"(?i)^(?:{'|'.join(map(re.escape, GAP_MARKERS))})$"
 _SPACES = " \u00a0\u202f\u2009"
 _CURRENCY = rf"[{_SPACES}]?[$€£¥₹][{_SPACES}]?"
 _EXPONENT = r"(?:[eE][-+]?[0-9]+)?"
-_DATE = r"^(?:\d{4}[-/]\d\d?(?:[-/]\d\d?)?|\d\d?[-/.]\d\d?[-/.]\d{2,4}|\d\d?:\d\d)(?:$|[ T:])"
+_POWERS = {"[kK]": 3, "M": 6, "B": 9, "T": 12}
+SUFFIXED = r"^\W*[0-9][0-9.,]* ?[kKMBT]\s*$"
+EITHER_MARK = r"^\D*[1-9][0-9]{0,2}[.,][0-9]{3}\D*$"  # a little over one, or over a thousand
+_DAY, _MONTH = r"\d\d?", r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
+DATE = (
+    rf"(?i)^\s*(?:\d{{4}}[-/]\d\d?(?:[-/]{_DAY})?|{_DAY}[-/.]\d\d?[-/.]\d{{2,4}}|\d\d?:\d\d|\d{{4}}[- :]?[qm]\d\d?"
+    rf"|(?:{_DAY}[- ])?{_MONTH}[- ](?:{_DAY},? )?\d{{2,4}})(?:$|[ T:])"
+)
 
 
 def _grouped(decimal: str) -> str:
@@ -32,29 +40,78 @@ class Parsed(NamedTuple):
     values: Array  # NaN for gaps and for text
     is_text: Array
 
+    def by_rows(self, width: int) -> Parsed:
+        return Parsed(self.values.reshape(-1, width), self.is_text.reshape(-1, width))
+
+    def rows(self, which: slice | Array) -> Parsed:
+        return Parsed(self.values[which], self.is_text[which])
+
+    @property
+    def mostly_numbers(self) -> Array:
+        """Which columns hold more numbers than words."""
+        return np.count_nonzero(~np.isnan(self.values), axis=0) > np.count_nonzero(self.is_text, axis=0)
+
+
+class Cells(NamedTuple):
+    """Rows whose plain numbers are already read, so that only the other cells need be looked at as text."""
+
+    places: Array
+    plain: Array  # rows x columns, with NaN for every other cell
+    text: Callable[[Array], pl.Series]  # of the cells at these row-major positions
+
+    @staticmethod
+    def of(flat: pl.Series, places: Array, decimal: str) -> Cells:
+        return Cells(places, _plain(flat, decimal).to_numpy().reshape(len(places), -1), flat.gather)
+
+    def column(self, column: int) -> pl.Series:
+        return self.text(np.arange(column, self.plain.size, self.plain.shape[1]))
+
+
+def matching(cells: pl.Series, pattern: str, among: Array | None = None) -> Array:
+    """Which cells match. A mask of those that could saves searching the rest."""
+    if among is None or among.all():
+        return cells.str.contains(pattern).fill_null(False).to_numpy(writable=True)
+    found = np.zeros(len(cells), bool)
+    if among.any():
+        found[among] = matching(cells.filter(among), pattern)
+    return found
+
+
+def _plain(cells: pl.Series, decimal: str) -> pl.Series:
+    return (cells if decimal == "." else cells.str.replace_many([".", ","], ["x", "."])).cast(pl.Float64, strict=False)
+
 
 def parse(cells: pl.Series, decimal: str, gap_markers: Sequence[str] = ()) -> Parsed:
-    cells = cells.fill_null("").str.strip_chars()
     if gap_markers:
-        cells = cells.set(cells.is_in(list(gap_markers)), "")
-    if decimal == ".":
-        values = cells.cast(pl.Float64, strict=False)
-    else:
-        values = cells.str.replace_many([".", ","], ["x", "."]).cast(pl.Float64, strict=False)
-    result, is_text = values.to_numpy(writable=True), np.zeros(len(cells), bool)
-    if len(rest := (values.is_null() & (cells != "")).arg_true()):
-        others, where = cells.gather(rest), rest.to_numpy()
-        # Plain numbers with the other mark are by far the commonest of the rest: thousands, or not numbers.
-        plain = others.str.contains(r"^-?[0-9]+[.,][0-9]+$")
-        thousands = others.str.contains(r"^-?[1-9][0-9]{0,2}[.,][0-9]{3}$")
-        result[where[thousands.to_numpy()]] = others.filter(thousands).str.replace("[.,]", "").cast(pl.Float64)
-        result[where[~plain.to_numpy()]] = _formatted(others.filter(~plain), decimal)
-        is_text[where] = np.isnan(result[where]) & ~others.str.to_lowercase().is_in(GAP_MARKERS).to_numpy()
-    return Parsed(result, is_text)
+        cells = cells.set(cells.str.strip_chars().is_in(list(gap_markers)).fill_null(False), None)
+    plain = _plain(cells, decimal)
+    values, is_text = plain.to_numpy(writable=True), np.zeros(len(cells), bool)
+    if plain.null_count() > cells.null_count():
+        rest = (plain.is_null() & cells.is_not_null()).arg_true().to_numpy()
+        others = cells.gather(rest).str.strip_chars()
+        values[rest] = _plain(others, decimal).to_numpy()
+        if (has_digits := matching(others, r"^\W*\d[\W\deE]*$", np.isnan(values[rest]))).any():
+            values[rest[has_digits]] = _formatted(others.filter(has_digits), decimal)
+        is_text[rest] = np.isnan(values[rest]) & ~matching(others, _GAP)
+    return Parsed(values, is_text)
 
 
-def words(cells: pl.Series, is_text: Array) -> list[str]:
-    return cells.filter(is_text).unique(maintain_order=True).head(100).to_list()
+def parse_either(cells: pl.Series, gap_markers: Sequence[str] = ()) -> tuple[Parsed, Array]:
+    """Cells read with a decimal point or, failing that, a comma; and which of them needed the comma."""
+    values, is_text = parse(cells, ".", gap_markers)
+    if (by_comma := matching(cells, r"^\W*\d*[.,]\d", is_text) | matching(cells, r"^\W*\d[\W\d]+,\d", is_text)).any():
+        values[by_comma], is_text[by_comma] = parse(cells.filter(by_comma), ",")
+    return Parsed(values, is_text), by_comma & ~is_text
+
+
+def spelled_out(cells: pl.Series, which: Array) -> pl.Series:
+    """With 239.35M as 239.35e6, in the cells that `which` marks."""
+    if not which.any():
+        return cells
+    changed = cells.filter(which)
+    for suffix, power in _POWERS.items():
+        changed = changed.str.replace(rf" ?{suffix}\s*$", f"e{power}")
+    return cells.clone().scatter(np.flatnonzero(which), changed)
 
 
 def _bare(cells: pl.Series) -> pl.Series:
@@ -75,77 +132,10 @@ def _formatted(cells: pl.Series, decimal: str) -> Array:
     return np.where(valid, values, np.nan)
 
 
-class EitherMark(NamedTuple):
-    """Cells read with each decimal mark."""
-
-    point: Parsed
-    comma: Parsed
-
-    @staticmethod
-    def of(cells: pl.Series, width: int, gap_markers: Sequence[str] = ()) -> EitherMark:
-        each = (parse(cells, decimal, gap_markers) for decimal in ".,")
-        return EitherMark(*(Parsed(*(part.reshape(-1, width) for part in parsed)) for parsed in each))
-
-    @property
-    def values(self) -> Array:
-        return np.where(self.point.is_text, self.comma.values, self.point.values)
-
-    @property
-    def is_text(self) -> Array:
-        return self.point.is_text & self.comma.is_text
-
-    @property
-    def mostly_numbers(self) -> Array:
-        """Which columns hold more numbers than words."""
-        return np.count_nonzero(~np.isnan(self.values), axis=0) > np.count_nonzero(self.is_text, axis=0)
-
-    def rows(self, which: slice | Array) -> EitherMark:
-        return EitherMark(*(Parsed(*(part[which] for part in parsed)) for parsed in self))
-
-
-class AmbiguousNumber(Exception):
-    def __init__(self, row: int, column: int) -> None:
-        self.row, self.column = row, column
-
-
-def decimal_mark(both: EitherMark, separator: str) -> str | None:
-    """The mark under which the cells make sense; None if all are whole numbers."""
-    point, comma, numeric = both.point, both.comma, both.mostly_numbers
-    for_point, for_comma = (
-        np.count_nonzero((b.is_text & ~a.is_text)[:, numeric]) for a, b in ((point, comma), (comma, point))
+def by_rows(columns: Sequence[pl.Series]) -> pl.Series:
+    """Columns of text as one row-major series."""
+    if len(columns) == 1:
+        return columns[0]
+    return pl.concat(columns, rechunk=True).gather(
+        np.arange(len(columns) * len(columns[0])).reshape(len(columns), -1).T.ravel()
     )
-    if for_point or for_comma:
-        return "," if for_comma > for_point else "."
-    # What is left reads both ways: 1,234 or 1.234.
-    has_comma, has_point = (np.abs(a.values) > np.abs(b.values) for a, b in ((point, comma), (comma, point)))
-    has_comma, has_point = has_comma & numeric, has_point & numeric
-    doubtful = has_comma
-    if separator in (";", "\t"):  # used where commas mark decimals, so 1.234 beside 987 may be a thousand
-        doubtful = doubtful | (has_point & (~has_point & (np.abs(point.values) >= 100)).any(axis=0))
-    if doubtful.any():
-        raise AmbiguousNumber(*map(int, np.argwhere(doubtful)[0]))
-    return "." if has_point.any() else None
-
-
-def kinds(cells: pl.Series, both: EitherMark) -> list[Kind]:
-    """What each column of the row-major `cells` mostly holds."""
-    width, cells = both.is_text.shape[1], cells.fill_null("").str.strip_chars()
-
-    def matches(pattern: str) -> Array:
-        return cells.str.contains(pattern).to_numpy().reshape(-1, width).sum(axis=0)
-
-    words, numbers = both.is_text.sum(axis=0), (~np.isnan(both.values)).sum(axis=0)
-    found = np.full(width, "text", object)
-    found[2 * matches(_DATE) > words] = "date"
-    found[matches("(?i)^(true|false)$") == words] = "flag"
-    found[numbers > words] = "number"
-    for column in np.flatnonzero((numbers <= words) & (numbers > 0)):
-        # Many cells such as <0.5, or one word among varied numbers, do not make a measurement a label.
-        texts = cells.gather_every(width, int(column)).filter(both.is_text[:, column])
-        varied = len(np.unique(both.values[:, column])) > 5 and 5 * numbers[column] > words[column]
-        if texts.str.contains("^[<>≤≥]").all() or (varied and texts.n_unique() <= 2):
-            found[column] = "number"
-    # Postcodes and the like: 02139. Two digits are more often a padded month or hour.
-    found[(numbers > words) & (matches("^0[0-9]{3,}$") > 0) & (matches("^[0-9]{4,}$") == numbers)] = "code"
-    found[words + numbers == 0] = "empty"
-    return list(found)

@@ -1,4 +1,4 @@
-"""Finding the table among a file's first rows: titles, the header, a row of units, and empty columns."""
+"""Finding the table among a file's first rows: titles, the header, and rows of units or codes below it."""
 
 from __future__ import annotations
 
@@ -13,18 +13,16 @@ import numpy as np
 import polars as pl
 
 from ..core.types import Array
+from ..errors import EigenlensError, Option, Wording, listed
 from . import cells
 from .table import Reading
 
-TOTALS = re.compile(r"(?i)(grand |sub)?(totals?|sum|mean|average|avg|summe|gesamt|mittelwert|totaal|totale|moyenne)")
-STATISTICS = re.compile(
-    r"(?i)sd|se|sem|std|st\.? ?dev\.?|std\.? ?dev\.?|median|min|max|minimum|maximum|n|count|cv|variance"
-)
 CORNERS = re.compile(
     r"(?i)[\w .-]*(\b|_)ids?|(samples?|genes?|probe|country|region|state|site|name|label|subject|respondent|participant"
     r"|patient|item|year|time|date|wavelength|wavenumber|nm|m/?z|variable|feature|no\.?)"
 )  # what people write above a column of row names
-LOOKED_AT = 200  # rows
+LOOKED_AT, MOST_HEADERS = 200, 30  # rows
+_READINGS = re.compile(r"[<>≤≥#]|(?i:err|fail|over|bdl|lod|loq)")  # words that stand for a measurement
 
 
 class Row(NamedTuple):
@@ -47,7 +45,6 @@ class Row(NamedTuple):
 @dataclass(frozen=True)
 class Layout:
     width: int  # fields in a row
-    used: list[int]  # the others are padding: no name and no values
     names: list[str] | None  # one for each field
     start: int  # the place of the first row of data
     notes: list[str]
@@ -81,12 +78,11 @@ def usual_width(rows: Sequence[Row]) -> int:
 
 
 def find(rows: Sequence[Row], options: Reading, word: str) -> Layout:
-    """`rows` holds some that are not blank. `word` is what the file calls a row."""
-    rows = [row for row in rows if not row.is_blank]
+    """`rows` are not blank. `word` is what the file calls a row."""
     head = rows[: LOOKED_AT + sum(row.is_marked for row in rows)]
     width = usual_width([row for row in head if not row.is_marked] or head)
     lines = [row for row in head if not is_comment(row, width)] or head
-    grid = cells.EitherMark.of(flat(lines, width), width, options.gap_markers)
+    grid = cells.parse_either(flat(lines, width), options.gap_markers)[0].by_rows(width)
     is_number = ~np.isnan(grid.values)
     numeric = grid.rows(slice(len(lines) // 2, None)).mostly_numbers
     top = 0 if options.skip is not None else _first_of_table(lines, width, grid, numeric)
@@ -105,31 +101,59 @@ def find(rows: Sequence[Row], options: Reading, word: str) -> Layout:
     notes = []
     if titles := [row for row in head if row.place < (header or lines[top]).place]:
         notes.append(f"skipped {len(titles)} {word}{'s' if len(titles) > 1 else ''} above the table")
-    while header and first < min(len(lines) - 1, top + 3):
-        below = lines[first], grid.rows(slice(first, None)), numeric
-        if not (what := "units" if _is_units(*below) else "descriptions" if _is_descriptions(*below) else None):
-            break
-        notes.append(f"skipped the {what} in {word} {lines[first].place}")
-        first += 1
+    if header and not options.transpose:  # there, rows of words hold the classes
+        meanings = _below_header(lines[first:], grid.rows(slice(first, None)), numeric)
+        if others := [row for row in lines if meanings.get(row.place, "") is None]:
+            raise _stack_error(header, others[-1], numeric, word)
+        notes += [f"skipped the {what} in {word} {place}" for place, what in meanings.items()]
+        first += len(meanings)
     start = lines[first].place if first < len(lines) else lines[-1].place + 1
-    data = [row for row in rows if row.place >= start and not is_comment(row, width)]
-    names = None if header is None else _names(header, width, data)
+    data = [row for row in head if row.place >= start and not is_comment(row, width)]
+    names = None if header is None else _names(header, width, data, word)
     if header is None:
         notes.append("no header")
     elif names and len(header.fields) < width and not names[0]:
         notes.append("the header is one name short, so the first column holds row names")
-    used = _used(names, data, width)
-    return Layout(width, used, names, start, notes)
+    return Layout(width, names, start, notes)
 
 
-def _used(names: list[str] | None, data: Sequence[Row], width: int) -> list[int]:
-    def has_values(column: int) -> bool:
-        return any(column < len(row.fields) and row.fields[column].strip() for row in data)
+def _below_header(lines: Sequence[Row], grid: cells.Parsed, numeric: Array) -> dict[int, str | None]:
+    """By place, what each row between the header and the data holds; None if it may be another header."""
+    is_date = cells.matching(flat(lines, 1), cells.DATE)
+    is_dated = len(lines) > 7 and is_date[len(lines) // 2 :].all()
+    found: dict[int, str | None] = {}
+    for index, row in enumerate(lines[: min(MOST_HEADERS, len(lines) - 1)]):
+        rest, label = grid.rows(slice(index, None)), row.fields[0].strip()
+        words = [
+            field.strip() for field, is_word in zip(row.fields, rest.is_text[0] & numeric, strict=False) if is_word
+        ]
+        are_names = len(set(words)) > 1 and 2 * len(words) > numeric.sum() and not any(map(_READINGS.match, words))
+        if _is_units(row, rest, numeric):
+            found[row.place] = "units"
+        elif _is_descriptions(row, rest, numeric):
+            found[row.place] = "descriptions"
+        elif are_names and np.isnan(rest.values[0, numeric]).all():
+            found[row.place] = None
+        elif is_dated and label and not is_date[index] and not _has_digit(label):
+            found[row.place] = "codes"  # such as how to transform each series
+        else:
+            break
+    return found
 
-    return [column for column in range(width) if (names and names[column]) or has_values(column)]
+
+def _stack_error(header: Row, last: Row, numeric: Array, word: str) -> EigenlensError:
+    """For rows of words below the header, the `last` of which may be the names or the classes of the columns."""
+    words = [field.strip() for field, is_numeric in zip(last.fields, numeric, strict=False) if is_numeric]
+    skipping: list[Wording] = [Option("skip", last.place - 1), f" to take the names from {word} {last.place}."]
+    if 2 * len(set(words)) > len(words):
+        return EigenlensError(f"{word}s {header.place} to {last.place} are a stack of header rows. Pass ", *skipping)
+    return EigenlensError(
+        f"{word} {last.place} holds classes ({listed(list(dict.fromkeys(words)), 4)}), so the table seems to have a "
+        "row for each variable. Pass ", Option("transpose", True), ". If it is a second header, pass ", *skipping,
+    )  # fmt: skip
 
 
-def _first_of_table(lines: Sequence[Row], width: int, grid: cells.EitherMark, numeric: Array) -> int:
+def _first_of_table(lines: Sequence[Row], width: int, grid: cells.Parsed, numeric: Array) -> int:
     """The first row that spans the table, unless a better row of names follows it before any data."""
     filled = [row.filled for row in lines]
     usual = float(np.median(filled[len(lines) // 2 :]))
@@ -152,7 +176,7 @@ def _first_of_table(lines: Sequence[Row], width: int, grid: cells.EitherMark, nu
     return best
 
 
-def _is_header(lines: Sequence[Row], grid: cells.EitherMark, numeric: Array, options: Reading) -> bool:
+def _is_header(lines: Sequence[Row], grid: cells.Parsed, numeric: Array, options: Reading) -> bool:
     """Whether the first of `lines` names the columns."""
     row, values = lines[0], grid.values[:, numeric]
     if options.expected and set(options.expected) <= {field.strip() for field in row.fields}:
@@ -217,27 +241,27 @@ def _has_unit_marks(row: Row) -> bool:
     return 2 * sum(bool(re.search(r"^\s*[\[(]|[/%°µ]", field)) for field in row.fields) >= row.filled
 
 
-def _is_units(row: Row, grid: cells.EitherMark, numeric: Array) -> bool:
+def _is_units(row: Row, grid: cells.Parsed, numeric: Array) -> bool:
     """Short words above the numbers, in a row that has no label as a row of data would."""
     words = [field.strip() for field, is_numeric in zip(row.fields, numeric, strict=False) if is_numeric]
     labels = [field.strip().lower() for field, is_numeric in zip(row.fields, numeric, strict=False) if not is_numeric]
     if not np.isnan(grid.values[0, numeric]).all() or 2 * grid.is_text[0, numeric].sum() < max(numeric.sum(), 3):
         return False
-    if any(len(word) > 16 or re.match(r"[<>≤≥#]|(?i:err|fail|over|bdl|lod|loq)", word) for word in words):
+    if any(len(word) > 16 or _READINGS.match(word) for word in words):
         return False
     return _has_unit_marks(row) or all(
         label in cells.GAP_MARKERS or label.startswith(("unit", "einheit")) for label in labels
     )
 
 
-def _is_descriptions(row: Row, grid: cells.EitherMark, numeric: Array) -> bool:
+def _is_descriptions(row: Row, grid: cells.Parsed, numeric: Array) -> bool:
     """A different phrase above each column of numbers, as survey tools write their questions."""
     words = [field.strip() for field, is_numeric in zip(row.fields, numeric, strict=False) if is_numeric]
     are_phrases = len(set(words)) == len(words) > 2 and np.mean([len(word) for word in words]) > 12
     return bool(are_phrases and grid.is_text[0, numeric].all())
 
 
-def _names(header: Row, width: int, data: Sequence[Row]) -> list[str]:
+def _names(header: Row, width: int, data: Sequence[Row], word: str) -> list[str]:
     """A name for each field."""
     names = [" ".join(field.split()) for field in header.fields]
     while len(names) > width and not names[-1]:
@@ -253,37 +277,8 @@ def _names(header: Row, width: int, data: Sequence[Row]) -> list[str]:
         )
         names = ["", *names] if are_names and 2 * lasts > len(data) else [*names, ""]
     if len(names) != width:
-        raise HeaderMismatch(header.place, len(names), width)
+        raise EigenlensError(
+            f"the header in {word} {header.place} has {len(names)} names, but the rows have {width} fields. Give each "
+            "column a name or, if that is not the header, pass ", Option("skip", header.place), ".",
+        )  # fmt: skip
     return names
-
-
-class HeaderMismatch(Exception):
-    def __init__(self, place: int, names: int, width: int) -> None:
-        self.place, self.names, self.width = place, names, width
-
-
-def _label(row: Row) -> str:
-    return re.sub(r"\s*\(.*\)|:$", "", next((field.strip() for field in row.fields if field.strip()), ""))
-
-
-def is_total(row: Row) -> bool:
-    return bool(TOTALS.fullmatch(_label(row)))
-
-
-def without_footer(rows: list[Row], width: int) -> tuple[list[Row], list[Row]]:
-    """The last rows of a table, split into data and what follows it: totals, and notes in a single cell."""
-    end = len(rows)
-    while end:
-        row = rows[end - 1]
-        words = next((field.split() for field in row.fields if field.strip()), [])
-        is_note = row.filled == 1 and width > 2 and len(words) > 1 and any(word.isalpha() for word in words[:2])
-        is_note = is_note and (len(words) > 3 or words[0].endswith(":") or (end > 1 and rows[end - 2].filled <= 1))
-        # SD and Max may also be a state and a name, so they count only beside a total or each other.
-        neighbours = rows[max(0, end - 2) : end - 1] + rows[end : end + 1]
-        is_statistic = STATISTICS.fullmatch(_label(row)) and any(
-            is_total(each) or STATISTICS.fullmatch(_label(each)) for each in neighbours
-        )
-        if not (row.is_blank or is_note or is_total(row) or is_statistic or is_comment(row, width)):
-            break
-        end -= 1
-    return rows[:end], [row for row in rows[end:] if not row.is_blank]

@@ -1,4 +1,4 @@
-"""Tables that are one matrix of numbers: arrays, .npy, SciPy .npz, Matrix Market and .h5ad."""
+"""Tables that are one matrix of numbers: arrays, .npy, SciPy .npz, and Matrix Market."""
 
 from __future__ import annotations
 
@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from ..core import memory
 from ..core.threads import spans
 from ..data.inputs import as_block, is_sparse
-from ..errors import EigenlensError
-from .table import BATCH_CELLS, MOST_COLUMNS, Batch, Kind, Profile, Table, numbered, progress, unique_names
+from ..errors import EigenlensError, Option
+from .profile import Profile
+from .table import BATCH_CELLS, MOST_COLUMNS, Batch, Table, numbered, progress, unique_names
 
 
 class MatrixTable(Table):
@@ -34,31 +34,35 @@ class MatrixTable(Table):
         self.matrix = matrix.tocsr() if is_sparse(matrix) and matrix.format not in ("csr", "csc") else matrix
         self.labels, self.has_names = pl.DataFrame() if labels is None else labels, names is not None
         self.columns = unique_names([*(names or [""] * matrix.shape[1]), *self.labels.columns])
-        self.cells = matrix.shape[0] * matrix.shape[1]
+        self.rows, d = matrix.shape
+        self.declared = {d + j: "annotation" if t.is_numeric() else "text" for j, t in enumerate(self.labels.dtypes)}
 
-    def profile(self) -> Profile:
+    def _profile_of_head(self) -> Profile:
         d = self.matrix.shape[1]
-        head = self.matrix[: max(1, min(1000, BATCH_CELLS // d))]
+        head = self.matrix[: max(1, min(1000, BATCH_CELLS // 4 // d))]
+        profile = Profile.blank(len(self.columns), head.shape[0])
+        profile["words"][d:] = 1
+        if is_sparse(head):  # of counts and the like: every column is a measurement
+            profile["numbers"][:d] = profile["fractions"][:d] = head.shape[0]
+            return profile
         with self._named():
-            numbers = np.empty((0, d)) if is_sparse(head) else as_block(head).to_numpy()
-        empty = (np.count_nonzero(~np.isnan(numbers), axis=0) == 0) & (len(numbers) > 0)
-        kinds: list[Kind] = ["empty" if flag else "number" for flag in empty]
-        kinds += ["annotation" if dtype.is_numeric() else "text" for dtype in self.labels.dtypes]
-        return Profile(kinds, np.pad(numbers, ((0, 0), (0, self.labels.width)), constant_values=np.nan))
+            return profile.updated(range(d), Profile.of_numbers(as_block(head).to_numpy()))
 
     @contextmanager
     def _named(self) -> Iterator[None]:
         try:
             yield
         except EigenlensError as error:
-            raise self.error(error.for_command) from None
+            raise self.error(*error.args) from None
 
-    def read(self, numbers: Sequence[int], labels: Sequence[int]) -> Iterator[Batch]:
+    def _read(self, numbers: Sequence[int], labels: Sequence[int]) -> Iterator[Batch]:
         n, d = self.matrix.shape
         if words := [self.columns[column] for column in numbers if column >= d]:
-            raise self.error(f"{words[0]!r} annotates the rows and is not in the matrix. Name it with --label.")
+            raise self.error(
+                f"{words[0]!r} annotates the rows and is not in the matrix. Pass ", Option("labels", words[0]), "."
+            )
         for span in [slice(0, n)] if self.in_memory else spans(n, max(256, 4 * BATCH_CELLS // d)):
-            rows = self.matrix if self.in_memory else self.matrix[span]
+            rows = self.matrix if self.in_memory else verified(self.matrix[span])
             named = {}
             for column in labels:
                 values = self.labels[span, column - d] if column >= d else as_block(rows[:, [column]]).to_numpy()[:, 0]
@@ -97,12 +101,12 @@ def read_npz(path: Path, name: str) -> MatrixTable:
             )
         if len(archive.files) == 1:
             return MatrixTable(archive[archive.files[0]], name, 1)
-        return MatrixTable(_verified(sp.load_npz(path)), name, 1)
+        return MatrixTable(verified(sp.load_npz(path)), name, 1)
 
 
-def _verified(matrix: Any) -> Any:
+def verified(matrix: Any) -> Any:
     """Indices from a file must lie within the matrix: kernels do not check them."""
-    if matrix.format in ("csr", "csc", "bsr"):
+    if is_sparse(matrix) and matrix.format in ("csr", "csc", "bsr"):
         matrix.check_format(full_check=True)
     return matrix
 
@@ -116,59 +120,3 @@ def read_matrix_market(path: Path, name: str) -> MatrixTable:
         packed = raw.read(2) == b"\x1f\x8b"
         raw.seek(0)
         return MatrixTable(scipy.io.mmread(gzip.GzipFile(fileobj=raw) if packed else path, spmatrix=False), name, 1)
-
-
-class _StoredRows:
-    """Slices of a CSR matrix in an HDF5 group."""
-
-    def __init__(self, group: Any) -> None:
-        self.group, self.shape, self.pointers = group, tuple(map(int, group.attrs["shape"])), group["indptr"][:]
-
-    def __getitem__(self, rows: slice) -> Any:
-        import scipy.sparse as sp
-
-        start, stop, _ = rows.indices(self.shape[0])
-        pointers = self.pointers[start : stop + 1]
-        data, indices = (self.group[key][pointers[0] : pointers[-1]] for key in ("data", "indices"))
-        return _verified(sp.csr_array((data, indices, pointers - pointers[0]), (stop - start, self.shape[1])))
-
-
-def read_h5ad(path: Path, name: str) -> MatrixTable:
-    try:
-        import h5py
-    except ImportError:
-        raise EigenlensError(
-            f"{name}: reading .h5ad files needs h5py. Install eigenlens with its h5ad extra."
-        ) from None
-    import scipy.sparse as sp
-
-    with decoding(name, "AnnData"):
-        file = h5py.File(path, "r")  # stays open for as long as the table does
-        stored, obs, var = file["X"], file["obs"], file["var"]
-        layout = stored.attrs.get("encoding-type", "array")
-        size = stored.nbytes if layout == "array" else stored["data"].nbytes + stored["indices"].nbytes
-        in_memory = memory.fits(3 * size) or layout == "csc_matrix"
-        if layout == "csc_matrix":
-            memory.require(size, f"{name}, stored by columns,", "Save its X as CSR, which can be streamed.")
-            matrix = _verified(
-                sp.csc_array(
-                    tuple(stored[key][:] for key in ("data", "indices", "indptr")), tuple(stored.attrs["shape"])
-                )
-            )
-        else:
-            matrix = stored if layout == "array" else _StoredRows(stored)
-            matrix = matrix[:] if in_memory else matrix
-        keys = [obs.attrs["_index"], *obs.attrs.get("column-order", [])]
-        labels = pl.DataFrame({"cell" if key == "_index" else key: _annotation(obs[key]) for key in keys})
-        return MatrixTable(
-            matrix, name, 1, _annotation(var[var.attrs["_index"]]).cast(pl.String).to_list(), labels, in_memory
-        )
-
-
-def _annotation(node: Any) -> pl.Series:
-    if hasattr(node, "dtype"):
-        return pl.Series(node.asstr()[:].tolist(), dtype=pl.String) if node.dtype.kind in "OS" else pl.Series(node[:])
-    if "categories" in node:
-        codes = pl.Series(node["codes"][:])
-        return _annotation(node["categories"]).cast(pl.String).gather(codes.set(codes < 0, None))
-    return _annotation(node["values"]).set(pl.Series(node["mask"][:]), None)

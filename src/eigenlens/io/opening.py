@@ -11,6 +11,7 @@ import tempfile
 import weakref
 import zipfile
 import zlib
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import IO, Any
@@ -19,10 +20,12 @@ import numpy as np
 import polars as pl
 
 from ..data import frames as native_frames
-from ..data.inputs import is_dask, is_sparse
-from ..errors import EigenlensError, InputTypeError
-from . import matrices
-from .frames import FrameTable, from_native
+from ..data.inputs import is_anndata, is_dask, is_sparse, unwrapped
+from ..errors import EigenlensError, InputTypeError, Option
+from . import annotated, arff, arrow, folders, formats, matrices
+from .characters import Text
+from .forks import require_working_threads
+from .frames import FrameTable, from_native, readable
 from .matrices import MatrixTable
 from .table import Reading, Table
 from .text import TextTable
@@ -30,13 +33,15 @@ from .transposing import transposed
 from .workbook import read_workbook
 
 EXAMPLES = Path(__file__).parent.parent / "examples"
-OTHER_ARCHIVES = (b"BZh", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd", b"7z\xbc\xaf")
+START_BYTES = 2**16
 
 
-def open_table(data: Any, options: Reading) -> Table:
+def open_table(data: Any, options: Reading, set_aside: Sequence[str] = ()) -> Table:
+    """`set_aside` names what is not to be analysed, which matters here only to a table that is transposed."""
     if isinstance(data, Table):
         return data
     _check(options)
+    require_working_threads()
     if isinstance(data, str | os.PathLike):
         try:
             table = _open_path(os.fspath(data), options)
@@ -44,7 +49,9 @@ def open_table(data: Any, options: Reading) -> Table:
             raise EigenlensError(
                 f"{os.fspath(data)}: {error.strerror or error}. Check the path and its permissions."
             ) from None
-    elif is_dask(data):
+    elif is_anndata(data):
+        table = annotated.from_anndata(data)
+    elif is_dask(data := unwrapped(data)):
         raise InputTypeError(
             "analyze does not take Dask collections. Use PCA, or give analyze the files and a scheduler."
         )
@@ -59,7 +66,7 @@ def open_table(data: Any, options: Reading) -> Table:
             raise EigenlensError(f"A dict must map names to columns of equal length ({error}).") from None
     else:
         table = MatrixTable(data if is_sparse(data) else _array(data), "The array", 0)
-    return transposed(table) if options.transpose else table
+    return transposed(table, set_aside) if options.transpose else table
 
 
 def _array(data: Any) -> Any:
@@ -116,73 +123,89 @@ def _open_stream(stream: IO[bytes], name: str, options: Reading) -> Table:
 
 
 def _open_many(path: Path, name: str, options: Reading) -> Table:
-    pattern = f"{glob.escape(str(path))}/**" if path.is_dir() else str(path)
-    found = sorted(Path(each).resolve() for each in glob.glob(pattern, recursive=True))
-    files = [each for each in found if each.is_file() and not each.name.startswith("_")]
+    root, files = folders.files_in(path)
     if not files:
         raise EigenlensError(f"{name}: it matches no files. Check the name and the folder.")
-    if len(files) == 1 and _start(files[0])[:4] != b"PAR1":
+    others = [each.name for each in files if _start(each, 4) != b"PAR1"]
+    if others and len(files) == 1:
         table = _open_file(files[0], name, options)
-    elif others := [each.name for each in files if _start(each)[:4] != b"PAR1"]:
+    elif others:
         raise EigenlensError(
             f"{name}: only Parquet files can be read together, and {others[0]} is not one. Name one file, or use "
             "*.parquet."
         )
     else:
-        keys = dict.fromkeys((part.partition("=")[0] for part in files[0].parent.parts if "=" in part), pl.String)
-        scan = pl.scan_parquet(files, glob=False, hive_partitioning=bool(keys), hive_schema=keys or None)
-        scan = scan.cast(dict.fromkeys(keys, pl.Categorical))  # year=2020 is a label, though it looks like a number
-        table = FrameTable(scan, name, options, 1)
+        with readable(name):
+            scan, pandas = folders.scan_parquet(root, files), arrow.pandas_notes(files[0], is_parquet=True)
+        table = FrameTable(scan, name, options, 1, pandas)
         table.notes = [f"{len(files)} Parquet file{'s' * (len(files) > 1)}"]
-    table.paths = files
+    table.paths = [each.resolve() for each in files]
     return table
 
 
-def _start(path: Path) -> bytes:
+def _start(path: Path, size: int = START_BYTES) -> bytes:
     with path.open("rb") as file:
-        start = file.read(16)
+        return file.read(size)
+
+
+def _unpacked(path: Path, start: bytes) -> bytes:
     if start[:2] == b"\x1f\x8b":
         with suppress(OSError, EOFError, zlib.error), gzip.open(path) as file:
-            return file.read(16) if file.peek(2)[:2] == b"%%" else start
+            return file.read(START_BYTES)
     return start
 
 
 def _open_file(path: Path, name: str, options: Reading) -> Table:
     start = _start(path)
+    unpacked = _unpacked(path, start)
     table: Table
     if not start:
         raise EigenlensError(f"{name}: it is empty. Check that this is the right file, and that it was saved.")
-    if start.startswith(b"PAR1"):
-        table, kind = (
-            FrameTable(pl.scan_parquet(path, glob=False, hive_partitioning=False), name, options, 1),
-            "Parquet",
-        )
-    elif start.startswith(b"ARROW1"):
-        table, kind = FrameTable(pl.scan_ipc(path, glob=False, hive_partitioning=False), name, options, 1), "Arrow"
-    elif start.startswith(b"\xff\xff\xff\xff"):
-        with matrices.decoding(name, "an Arrow stream"):
-            table, kind = FrameTable(pl.read_ipc_stream(path), name, options, 1), "Arrow stream"
+    if problem := formats.why_unread(unpacked):
+        raise EigenlensError(f"{name}: {problem}")
+    if start.startswith((b"PAR1", b"ARROW1", b"\xff\xff\xff\xff")):
+        table, kind = _open_columnar(path, name, options, start)
     elif start.startswith(b"\x93NUMPY"):
         table, kind = matrices.read_npy(path, name), "NumPy array"
-    elif start.startswith(b"%%MatrixMarket"):
+    elif unpacked.startswith(b"%%MatrixMarket"):
         table, kind = matrices.read_matrix_market(path, name), "Matrix Market"
     elif start.startswith(b"\x89HDF"):
-        table, kind = matrices.read_h5ad(path, name), "AnnData"
-    elif start.startswith(b"PK\x03\x04") and _holds_arrays(path):
+        table, kind = annotated.read_h5ad(path, name), "AnnData"
+    elif start.startswith(b"PK\x03\x04") and _holds_arrays(path, name):
         table, kind = matrices.read_npz(path, name), ".npz matrix"
     elif start.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
         return read_workbook(path, name, options)
-    elif start.startswith(OTHER_ARCHIVES):
-        raise EigenlensError(f"{name}: it is compressed, and not with gzip. Unpack it first.")
+    elif arff.START.match(unpacked):
+        table, kind = arff.read_arff(path, name, options), ""
     else:
-        table, kind = TextTable(path, name, options), ""
+        table, kind = TextTable(Text(path, name, options.encoding), options), ""
     if options.sheet is not None:
-        raise table.error("it is not a workbook, so it has no sheets. Leave out --sheet.")
+        raise table.error("it is not a workbook, so it has no sheets. Leave out ", Option("sheet"), ".")
     table.notes = [kind] if kind else table.notes
     return table
 
 
-def _holds_arrays(path: Path) -> bool:
-    with suppress(zipfile.BadZipFile, ValueError, NotImplementedError), zipfile.ZipFile(path) as archive:
-        return all(member.endswith(".npy") for member in archive.namelist())
-    return path.suffix == ".npz"
+def _open_columnar(path: Path, name: str, options: Reading, start: bytes) -> tuple[Table, str]:
+    frame: pl.DataFrame | pl.LazyFrame
+    with readable(name):
+        if start.startswith(b"PAR1"):
+            frame, kind = pl.scan_parquet(path, glob=False, hive_partitioning=False), "Parquet"
+        elif start.startswith(b"ARROW1"):
+            frame, kind = pl.scan_ipc(path, glob=False, hive_partitioning=False), "Arrow"
+        else:
+            frame, kind = pl.read_ipc_stream(path), "Arrow stream"
+        return FrameTable(frame, name, options, 1, arrow.pandas_notes(path, kind == "Parquet")), kind
+
+
+def _holds_arrays(path: Path, name: str) -> bool:
+    """Tells an .npz file from a workbook, which is a zip archive too."""
+    try:
+        with zipfile.ZipFile(path) as archive:
+            members = archive.namelist()
+    except (zipfile.BadZipFile, ValueError, NotImplementedError):
+        return path.suffix == ".npz"
+    if all(member.endswith(".npy") for member in members):
+        return True
+    if not any(member.lower().startswith(("xl/", "xl\\", "content.xml")) for member in members):
+        raise EigenlensError(f"{name}: it is a zip archive, and not a workbook. Unpack it, and name the table in it.")
+    return False

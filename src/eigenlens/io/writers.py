@@ -17,6 +17,7 @@ from ..errors import EigenlensError
 from .outputs import Outputs
 
 SHEET_ROWS, SHEET_COLUMNS = 1_048_576, 16_384
+CELL_CHARACTERS = 32_767
 SUFFIXES = (".csv", ".tsv", ".txt", ".csv.gz", ".tsv.gz", ".parquet", ".xlsx", ".npy")
 
 
@@ -137,6 +138,12 @@ def _write_sheet(frames: Iterable[pl.DataFrame], staged: Path, name: str) -> Non
             column if is_number else as_text(column)
             for column, is_number in zip(frame.iter_columns(), numeric, strict=True)
         ]
+        for column in [pl.Series("header", frame.columns), *(each for each in columns if each.dtype == pl.String)]:
+            if (column.str.len_chars() > CELL_CHARACTERS).any():
+                raise EigenlensError(
+                    f"{name}: a cell holds {CELL_CHARACTERS:,} characters, and a text in {column.name!r} has more. Use "
+                    ".csv or .parquet."
+                )
         for position, title in enumerate(frame.columns if row == 1 else ()):
             sheet.write_string(0, position, title)
         for values in pl.DataFrame(columns).iter_rows():

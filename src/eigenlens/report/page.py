@@ -39,7 +39,7 @@ def notebook_view(findings: Findings) -> str:
         variance=summary.variance_rows(findings.study),
         kept=findings.model.k,
         provenance=summary.provenance(findings.study),
-        cautions=findings.cautions(quick=True, with_limits=False),
+        cautions=findings.cautions(with_limits=False),
     )  # fmt: skip
 
 

@@ -54,13 +54,12 @@ class Plots(VariablePlots):
     """Each method draws on `ax`, or on a new figure, and returns the axes. Components are counted from 1.
 
     `color` is the name of a column, a value for each row, or False. By default it is the first label with a few groups.
+    A pandas series is matched to the rows by its index.
     """
 
-    def __init__(
-        self, findings: Findings, color: str | None = None, place_of: Callable[[Any], Any] = lambda row: row
-    ) -> None:
+    def __init__(self, findings: Findings, color: str | None = None, tables: Tables | None = None) -> None:
         super().__init__(findings.model, findings.study.names)
-        self.findings, self.color, self._place_of = findings, color, place_of
+        self.findings, self.color, self._tables = findings, color, tables or Tables(None)
 
     @cached_property
     def view(self) -> View:
@@ -157,7 +156,7 @@ class Plots(VariablePlots):
             view, limits = self.view, self.findings.limits
             row = int(view.places[np.argmax(np.maximum(view.t2 / (limits.t2 or 1), view.q / (limits.q or np.inf)))])
         else:
-            row = self._place_of(row)
+            row = self._tables.place_of(row)
         batch = rows.find(study, row)
         parts = np.concatenate(rows.variable_contributions(self._model, batch.numbers)).T
         parts = parts[:, : 1 + (self._model.k < self._model.shape.rank)]
@@ -258,7 +257,8 @@ class Plots(VariablePlots):
         return self.view.total <= NAMED_ROWS and self.view.study.dataset.naming_label is not None
 
     def _colouring(self, color: Any) -> Colouring | None:
-        return self.view.colouring(self.color if color is None else color)
+        frame = None if self.findings.study.request.reading.transpose else self._tables.original
+        return self.view.colouring(self.color if color is None else color, None if frame is None else frame.index)
 
     def _title(self, title: str) -> str:
         shown, total = len(self.view.index), self.view.total
@@ -302,7 +302,7 @@ class Plots(VariablePlots):
 def _of_new_rows(name: str) -> Callable[..., Any]:
     def draw(self: ModelPlots, X: Any, *args: Any, **options: Any) -> Any:
         study = SavedModel.of(self._projection).applied_to(X, Reading())
-        return getattr(Plots(Findings(study, fitted_rows=False), place_of=Tables(X).place_of), name)(*args, **options)
+        return getattr(Plots(Findings(study, fitted_rows=False), tables=Tables(X)), name)(*args, **options)
 
     draw.__name__, draw.__doc__ = name, f"As `Plots.{name}`, for the rows `X`."
     return draw

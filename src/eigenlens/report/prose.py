@@ -15,9 +15,8 @@ from ..analysis.findings import Findings
 from ..analysis.request import Request
 from ..analysis.study import Study
 from ..core.types import Array
+from ..errors import Option
 from .text import counted, names, shortened
-
-FLAGS = {"n_components": "-k", "columns": "--column", "labels": "--label", "gap_markers": "--na"}
 
 
 def _and(items: list[str]) -> str:
@@ -124,12 +123,8 @@ def reproduction(study: Study) -> str:
         return f"eigenlens.analyze({', '.join(arguments)})"
     words = ["eigenlens", "fit", title(study) if table.paths else "-"]
     for name, value in changed.items():
-        flag = FLAGS.get(name, f"--{name}")
-        if isinstance(value, bool):
-            words.append(flag if value else f"--no-{name}")
-        else:
-            for each in value if isinstance(value, tuple) else [value]:
-                words += [flag, "tab" if each == "\t" else str(each)]
+        for each in value if isinstance(value, tuple) else [value]:
+            words += Option(name, each).arguments
     return shlex.join(words)
 
 

@@ -29,8 +29,8 @@ def headline(study: Study) -> str:
 def provenance(study: Study) -> list[tuple[str, str]]:
     """What was read, analysed, set aside and estimated."""
     dataset, lines = study.dataset, []
-    if dataset.table.notes:
-        lines.append(("Read as", "; ".join(dataset.table.notes)))
+    if dataset.table.read_as:
+        lines.append(("Read as", "; ".join(dataset.table.read_as)))
     lines.append(("Analysed", names(study.names, 12)))
     by_reason = defaultdict(list)
     for name, reason in dataset.roles.set_aside.items():
@@ -115,7 +115,7 @@ def _listing(title: str, prefix: str, columns: Array, study: Study) -> str:
     return "\n".join([title, *lines, *([f"  and {more} more, in --json and --report"] if more else [])])
 
 
-def summarize(findings: Findings, with_limits: bool = False) -> Text:
+def summarize(findings: Findings, with_limits: bool = False, for_command: bool = False) -> Text:
     study, model = findings.study, findings.model
     opening = [paragraph(f"{study.dataset.table.name}: {headline(study)}")]
     opening += [paragraph(text, f"  {title:<10} ", " " * 13) for title, text in provenance(study)]
@@ -138,6 +138,6 @@ def summarize(findings: Findings, with_limits: bool = False) -> Text:
     ]
     if rotation := findings.rotation:
         sections.append(_listing(f"Largest loadings after {rotation.method} rotation", "RC", rotation.loadings, study))
-    if cautions := findings.cautions(quick=True, with_limits=with_limits):
+    if cautions := findings.cautions(with_limits, for_command):
         sections.append("\n".join(["Take care", *(paragraph(caution, "  - ", "    ") for caution in cautions)]))
     return Text("\n\n".join(sections))

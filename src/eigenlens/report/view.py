@@ -16,6 +16,7 @@ from ..core.sources.base import row_uniforms
 from ..core.types import Array
 from ..errors import EigenlensError, listed
 from ..io.writers import as_text
+from . import matching
 
 MOST_ROWS, MOST_SCORES = 1_000_000, 12_000_000
 EXTREMES = 50  # of each statistic in each batch, kept even when rows are sampled
@@ -42,7 +43,7 @@ class View:
 
     @staticmethod
     def of(study: Study, limits: Limits) -> View:
-        expected = study.dataset.table.cells / len(study.dataset.table.columns)
+        expected = study.dataset.table.rows
         share, total, parts = min(MOST_ROWS, MOST_SCORES / study.model.k) / expected, 0, []
         odd = 0
         for scored in study.scored():
@@ -90,13 +91,13 @@ class View:
                 return name
         return None
 
-    def colouring(self, by: Any) -> Colouring | None:
+    def colouring(self, by: Any, frame_index: Any = None) -> Colouring | None:
         """`by` is a column's name, a value for each row, None for the default, or False for no colours."""
         by = self.default_colour() if by is None else by
         if by is None or by is False:
             return None
         if not isinstance(by, str):
-            return self._of_series(self._given(by), numeric=None)
+            return self._of_series(self._given(by, frame_index), numeric=None)
         if by in self.labels.columns:
             series = self.labels[by]
             is_number = by in self.study.dataset.labels_for("number")
@@ -112,15 +113,20 @@ class View:
         column = self.study.names.index(by)
         return Colouring(by, self.values(slice(column, column + 1))[:, 0], None)
 
-    def _given(self, values: Any) -> pl.Series:
-        array, table = np.asarray(values), self.study.dataset.table
-        rows_given = table.cells // len(table.columns) if table.in_memory and not table.paths else -1
-        if array.shape not in ((self.total,), (rows_given,)):
+    def _given(self, values: Any, frame_index: Any) -> pl.Series:
+        array, dataset, order = np.asarray(values), self.study.dataset, None
+        if type(values).__name__ == "Series" and hasattr(values, "index"):
+            if frame_index is None:
+                order = matching.by_label(values.index, self.labels, dataset.naming_label)
+            elif (order := matching.by_index(values.index, frame_index)) is not None:
+                order = order[self.places]
+        rows_given = dataset.table.rows if dataset.table.in_memory and not dataset.table.paths else -1
+        if order is None and array.shape not in ((self.total,), (rows_given,)):
             raise EigenlensError(
                 f"color has shape {array.shape}. Give a column's name, or one value for each of the {self.total:,} "
                 "rows."
             )
-        array = array[self.index if len(array) == self.total else self.places]
+        array = array[order if order is not None else self.index if len(array) == self.total else self.places]
         name = str(getattr(values, "name", None) or "")
         return (
             pl.Series(name, array, nan_to_null=True)

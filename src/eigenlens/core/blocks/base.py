@@ -321,6 +321,10 @@ class Block(ABC):
             low, high = np.fmin(low, rows.min(axis=0, initial=np.inf)), np.fmax(high, rows.max(axis=0, initial=-np.inf))
         return low, high
 
+    def ranges(self) -> tuple[Array, Array]:
+        """Each column's least and greatest value."""
+        return self.extremes(np.arange(self.shape[1]))
+
     def to_numpy(self) -> Array:
         """All values as a new float64 array."""
         return self.host(self.shifted(np.zeros(self.shape[1]), DOUBLE.dtype))

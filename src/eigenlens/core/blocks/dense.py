@@ -195,6 +195,9 @@ class DenseBlock(Block):
     def _has_gaps(self) -> bool:
         return self.dtype.kind == "f" and bool(np.isnan(np.min(self.values, initial=0)))
 
+    def ranges(self) -> tuple[Array, Array]:
+        return np.fmin.reduce(self.values), np.fmax.reduce(self.values)
+
     def gaps_per_row(self) -> Array | None:
         if not self._has_gaps():
             return None
@@ -306,6 +309,12 @@ class ColumnBlock(DenseBlock):
     def gaps_per_row(self) -> Array | None:
         with_gaps = [array for array in self.values.arrays if np.isnan(np.min(array, initial=0))]
         return np.add.reduce([np.isnan(array) for array in with_gaps], dtype=int) if with_gaps else None
+
+    def ranges(self) -> tuple[Array, Array]:
+        low, high = (
+            np.array([each.reduce(array) for array in self.values.arrays], float) for each in (np.fmin, np.fmax)
+        )
+        return low, high
 
     def _sample(self, step: int) -> Array:
         return np.column_stack([array[::step].astype(float) for array in self.values.arrays])

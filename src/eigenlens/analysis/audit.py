@@ -1,0 +1,90 @@
+"""What the first pass over a table notes beside the fit, so that the checks on its rows take no further pass."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+
+from ..core.sources.base import row_uniforms
+from ..core.types import Array
+from ..io.grid import GridTable
+from ..io.profile import Profile
+from ..io.table import Batch
+from .cleaning import Cleaner, Tally
+
+SAMPLE_CELLS, FEWEST_SAMPLED, MOST_SAMPLED = 2**20, 500, 20_000
+
+
+class Sums(NamedTuple):
+    """Tells whether the last row is the sum of the others."""
+
+    total: Array
+    last: Array
+    rows: int
+
+    def __add__(self, below: Sums) -> Sums:  # type: ignore[override]
+        with np.errstate(all="ignore"):
+            return Sums(self.total + below.total, below.last, self.rows + below.rows)
+
+
+class Glimpse(NamedTuple):
+    """The range of each analysed column, and a random sample of the rows."""
+
+    low: Array
+    high: Array
+    sample: tuple[Array, ...]
+
+    def __add__(self, below: Glimpse) -> Glimpse:  # type: ignore[override]
+        return Glimpse(np.fmin(self.low, below.low), np.fmax(self.high, below.high), self.sample + below.sample)
+
+
+Part = TypeVar("Part", Profile, Sums, Glimpse)
+
+
+def _joined(above: Part | None, below: Part | None) -> Part | None:
+    return below if above is None else above if below is None else above + below
+
+
+@dataclass(frozen=True)
+class Audit:
+    tally: Tally = Tally()  # noqa: RUF009
+    profile: Profile | None = None  # of the columns in doubt
+    sums: Sums | None = None
+    glimpse: Glimpse | None = None
+
+    def __add__(self, below: Audit) -> Audit:
+        return Audit(
+            self.tally + below.tally,
+            _joined(self.profile, below.profile),
+            _joined(self.sums, below.sums),
+            _joined(self.glimpse, below.glimpse),
+        )
+
+
+@dataclass(frozen=True)
+class Auditor:
+    """Cleans batches that have the columns `in_doubt` among their labels."""
+
+    clean: Cleaner
+    in_doubt: list[int]
+    glimpses: bool  # worthwhile if another pass would have to read the file again
+
+    def __call__(self, raw: Batch) -> tuple[Batch, Audit]:
+        table, sums, glimpse = self.clean.table, None, None
+        profile = table.profile_of(raw.labels, self.in_doubt) if self.in_doubt else None
+        if isinstance(table, GridTable):
+            values = raw.numbers.values[:, : len(self.clean.roles.numbers)]
+            with np.errstate(all="ignore"):
+                total = values.sum(axis=0)
+                sums = Sums(
+                    np.nansum(values, axis=0) if np.isnan(total).any() else total, values[-1].copy(), len(values)
+                )
+        batch, tally = self.clean(raw)
+        block = batch.numbers
+        if self.glimpses and block.is_dense and len(batch.places):
+            wanted = np.clip(SAMPLE_CELLS / block.shape[1], FEWEST_SAMPLED, MOST_SAMPLED)
+            sample = block.taken(np.flatnonzero(row_uniforms(batch.places, 0) < wanted / table.rows)).to_numpy()
+            glimpse = Glimpse(*block.ranges(), (sample,))
+        return batch, Audit(tally, profile, sums, glimpse)
