@@ -23,6 +23,17 @@ from sklearn.decomposition import PCA
 from sklearn.preprocessing import StandardScaler
 print(PCA(10).fit(StandardScaler().fit_transform(pl.read_{kind}({path!r}).to_numpy())).explained_variance_)
 """
+WORKBOOK = """
+import pandas as pd
+from sklearn.decomposition import PCA
+table = pd.read_excel({path!r}, engine="calamine", index_col=0)
+print(PCA(10).fit((table - table.mean()) / table.std()).explained_variance_)
+"""
+WIDE = """
+import numpy as np
+X = np.loadtxt({path!r}, delimiter=",", skiprows=1)
+print(np.linalg.svd((X - X.mean(axis=0)) / X.std(axis=0), full_matrices=False)[1][:10])
+"""
 COLD = "import numpy as np; from {} import PCA; PCA(4).fit(np.load({!r}))"
 
 
@@ -68,6 +79,15 @@ def files(folder):
             "Polars + scikit-learn",
             python("-c", SCRIPT.format(kind=kind, path=path)),
         )
+
+    table[:100_000, :30].with_row_index("id").write_excel(book := str(folder / "table.xlsx"), autofilter=False)
+    pl.DataFrame((4 * dense(100, 60_000)).round(4)).write_csv(wide := str(folder / "wide.csv"))
+    for job, path, peer, script in (
+        ("a workbook of 100k x 30", book, "pandas + calamine + scikit-learn", WORKBOOK),
+        ("a CSV file of 100 x 60k", wide, "NumPy", WIDE),
+    ):
+        ours = python("-m", "eigenlens", "fit", path, "-k", 10)
+        compare(f"`eigenlens fit`, {job}", ours, peer, python("-c", script.format(path=path)))
 
 
 def estimator(folder):

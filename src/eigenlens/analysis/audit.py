@@ -15,6 +15,7 @@ from ..io.table import Batch
 from .cleaning import Cleaner, Tally
 
 SAMPLE_CELLS, FEWEST_SAMPLED, MOST_SAMPLED = 2**20, 500, 20_000
+SUMMED = 8  # columns; so many add up only by design
 
 
 class Sums(NamedTuple):
@@ -75,7 +76,7 @@ class Auditor:
         table, sums, glimpse = self.clean.table, None, None
         profile = table.profile_of(raw.labels, self.in_doubt) if self.in_doubt else None
         if isinstance(table, GridTable):
-            values = raw.numbers.values[:, : len(self.clean.roles.numbers)]
+            values = raw.numbers.values[:, : min(SUMMED, len(self.clean.roles.numbers))]
             with np.errstate(all="ignore"):
                 total = values.sum(axis=0)
                 sums = Sums(

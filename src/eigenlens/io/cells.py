@@ -15,7 +15,8 @@ GAP_MARKERS = (
     "", "na", "n/a", "n.a.", "nan", "-nan", "null", "none", "nil", "missing", "?", "-", "--", "\u2013", "\u2014", ".",
     "#n/a", "#na", "#nv", "#null!", "<na>", "nd", "n.d.", "n.d", "n/d", "\\n",
 )  # fmt: skip
-_GAP = f"(?i)^(?:{'|'.join(map(re.escape, GAP_MARKERS))})$"
+_GAPS = "|".join(map(re.escape, GAP_MARKERS))
+_NUMERAL = r"\W*\d(?:\d|[^\w:/-])*(?:[eE][-+]?\d+)?\W*"  # whatever may be a number, so that words are told quickly
 _SPACES = " \u00a0\u202f\u2009"
 _CURRENCY = rf"[{_SPACES}]?[$€£¥₹][{_SPACES}]?"
 _EXPONENT = r"(?:[eE][-+]?[0-9]+)?"
@@ -87,19 +88,21 @@ def parse(cells: pl.Series, decimal: str, gap_markers: Sequence[str] = ()) -> Pa
     plain = _plain(cells, decimal)
     values, is_text = plain.to_numpy(writable=True), np.zeros(len(cells), bool)
     if plain.null_count() > cells.null_count():
-        rest = (plain.is_null() & cells.is_not_null()).arg_true().to_numpy()
-        others = cells.gather(rest).str.strip_chars()
-        values[rest] = _plain(others, decimal).to_numpy()
-        if (has_digits := matching(others, r"^\W*\d[\W\deE]*$", np.isnan(values[rest]))).any():
-            values[rest[has_digits]] = _formatted(others.filter(has_digits), decimal)
-        is_text[rest] = np.isnan(values[rest]) & ~matching(others, _GAP)
+        is_text = (plain.is_null() & cells.is_not_null()).to_numpy(writable=True)
+        if len(rest := np.flatnonzero(matching(cells, rf"(?i)^\s*(?:{_GAPS}|{_NUMERAL}|[-+]?inf\w*)\s*$", is_text))):
+            others = cells.gather(rest).str.strip_chars()
+            values[rest] = _plain(others, decimal).to_numpy()
+            is_gap = matching(others, f"(?i)^(?:{_GAPS})$")
+            if (is_formatted := np.isnan(values[rest]) & ~is_gap).any():
+                values[rest[is_formatted]] = _formatted(others.filter(is_formatted), decimal)
+            is_text[rest] = np.isnan(values[rest]) & ~is_gap
     return Parsed(values, is_text)
 
 
 def parse_either(cells: pl.Series, gap_markers: Sequence[str] = ()) -> tuple[Parsed, Array]:
     """Cells read with a decimal point or, failing that, a comma; and which of them needed the comma."""
     values, is_text = parse(cells, ".", gap_markers)
-    if (by_comma := matching(cells, r"^\W*\d*[.,]\d", is_text) | matching(cells, r"^\W*\d[\W\d]+,\d", is_text)).any():
+    if (by_comma := matching(cells, rf"^{_NUMERAL}$", is_text)).any():
         values[by_comma], is_text[by_comma] = parse(cells.filter(by_comma), ",")
     return Parsed(values, is_text), by_comma & ~is_text
 

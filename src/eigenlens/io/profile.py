@@ -21,6 +21,7 @@ Kind = Literal["number", "text", "date", "flag", "code", "category", "annotation
 MOST_DISTINCT = 2000  # values that are told apart in a column
 TOTALS = r"(?i)(?:grand |sub)?(?:totals?|sum|mean|average|avg|summe|gesamt|mittelwert|totaal|totale|moyenne)"
 
+_WORDS = {"flags": r"(?i)^\s*(?:true|false)\s*$", "censored": r"^\s*[<>≤≥]", "totals": rf"^\s*{TOTALS}\s*$"}
 _COUNTS = [
     "rows",
     "numbers",
@@ -128,7 +129,8 @@ class Profile:
     def of_text(flat: pl.Series, width: int, gap_markers: Sequence[str]) -> Profile:
         """From the row-major cells of at least one row."""
         (values, is_word), comma = cells.parse_either(flat, gap_markers)
-        if (suffixed := matching(flat, cells.SUFFIXED, is_word)).any():
+        notable = matching(flat, "|".join(f"(?:{form})" for form in (cells.SUFFIXED, *_WORDS.values())), is_word)
+        if (suffixed := matching(flat, cells.SUFFIXED, notable)).any():
             flat = cells.spelled_out(flat, suffixed)
             (values, is_word), comma = cells.parse_either(flat, gap_markers)
         is_number = ~np.isnan(values)
@@ -149,13 +151,12 @@ class Profile:
             "leading_zero": matching(flat, r"^\s*0", long_digits),
             "words": is_word,
             "dates": matching(flat, cells.DATE, is_word),
-            "flags": matching(flat, r"(?i)^\s*(?:true|false)\s*$", is_word),
-            "censored": matching(flat, r"^\s*[<>≤≥]", is_word),
-            "totals": matching(flat, rf"^\s*{TOTALS}\s*$", is_word),
+            **{name: matching(flat, form, notable) for name, form in _WORDS.items()},
         }
-        profile = Profile.of_numbers(values.reshape(-1, width))
+        rows = values.reshape(-1, width)
+        profile = Profile.of_numbers(rows) if is_number.any() else Profile.blank(width, len(rows))
         for name, mask in forms.items():
-            profile.records[name] = np.count_nonzero(mask.reshape(-1, width), axis=0)
+            profile.records[name] = np.count_nonzero(mask.reshape(-1, width), axis=0) if mask.any() else 0
         for column in np.flatnonzero(profile["words"]):
             words = flat.gather_every(width, int(column)).filter(is_word[column::width])
             profile["some_words"][column] = (words.hash() // 2**12).cast(pl.Float64).to_numpy()
@@ -171,9 +172,9 @@ class Profile:
         if numeric:
             values = np.array([polars_numbers(series[j]) for j in numeric], float).T
             profile = profile.updated(numeric, Profile.of_numbers(values))
-        if strings:
-            flat = cells.by_rows([series[j] for j in strings])
-            profile = profile.updated(strings, Profile.of_text(flat, len(strings), gap_markers))
+        for group in [[j] for j in strings] if frame.height > 10 * len(strings) else filter(None, [strings]):
+            flat = cells.by_rows([series[j] for j in group])
+            profile.records[group] = Profile.of_text(flat, len(group), gap_markers).records
         return profile
 
     def has_suffixes(self) -> Array:

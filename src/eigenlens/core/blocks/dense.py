@@ -196,7 +196,8 @@ class DenseBlock(Block):
         return self.dtype.kind == "f" and bool(np.isnan(np.min(self.values, initial=0)))
 
     def ranges(self) -> tuple[Array, Array]:
-        return np.fmin.reduce(self.values), np.fmax.reduce(self.values)
+        low, high = self.values.min(axis=0), self.values.max(axis=0)
+        return (np.fmin.reduce(self.values), np.fmax.reduce(self.values)) if np.isnan(low).any() else (low, high)
 
     def gaps_per_row(self) -> Array | None:
         if not self._has_gaps():
