@@ -43,11 +43,13 @@ def assert_right(result, names=NAMES):
 
 @pytest.mark.parametrize("content", [
     "date,a,b,c,d\nfactors,1,0,1,1\nTransform:,5,2,5,1\n" + DATED,
+    "year,a,b,c,d\nTransform:,5,2,5,1\n" + FRAME.set_axis(range(1930, 2020)).to_csv(header=False) + "Source: a bank\n",
+    '!Series_title\t"x"\n!table_begin\n' + FRAME.to_csv(sep="\t") + "!table_end\n",
     FRAME.set_axis(pd.Index(1.007 + 1.003 * np.arange(90), name="mass")).to_csv(),
     FRAME.set_axis(pd.Index(np.linspace(4000, 400, 90).round(1), name="x")).to_csv(),
     FRAME.assign(d=[f"{x}M" if x > 50 else f"{1000 * x:g}K" for x in X[:, 3]]).to_csv(),
     FRAME.assign(form=["1B", "2B", "3A"] * 30, dose=["1M", "2M", "5M"] * 30).to_csv(),
-], ids=["codes", "rising axis", "falling axis", "suffixes", "classes with letters"])  # fmt: skip
+], ids=["codes", "years", "GEO", "rising axis", "falling axis", "suffixes", "classes with letters"])  # fmt: skip
 def test_text(content, saved, any_length):
     assert_right(analyze(saved(content)))
 
@@ -63,11 +65,13 @@ def test_names(names, saved, any_length):
     assert_right(analyze(saved(FRAME.set_axis(names, axis=1).to_csv())), names)
 
 
-def test_arff(saved, any_length):
+@pytest.mark.parametrize("separator", ",\t")
+def test_arff(separator, saved, any_length):
     header = "% Source: a survey\n@RELATION r\n\n@attribute 'leaf length' REAL\n" + "".join(
         f"@ATTRIBUTE {name}\tnumeric\n" for name in "bcd"
     )
     rows = "".join(f"{','.join(map(str, x))},{i % 2 + 1},'it\\'s, {i}'\n" for i, x in enumerate(X))
+    rows = rows.replace(",", separator).replace(f"s{separator} ", "s, ")
     result = analyze(saved(f"{header}@attribute kind {{1,2}}\n@attribute note string\n@DATA\n{rows}%\n%\n", "t.arff"))
     assert_right(result, ["leaf length", "b", "c", "d"])
     assert result.scores.row(89)[:2] == ("2", "it's, 89")
@@ -162,6 +166,23 @@ def test_variables_in_rows(content, options, saved, any_length):
     assert_right(result := analyze(saved(content), transpose=True, **options))
     assert result.scores["name"].to_list() == IDS
     assert "class" not in content or result.scores["class"].to_list() == CLASSES
+
+
+@pytest.mark.parametrize("top", ["", "x,A,B,C,D\nclass,u,u,v,v\n", "ppm,Pos,Neg,RT,D\nLabel,0,1,QC,QC\n"])
+def test_spectra_in_columns(top, saved, any_length):
+    result = analyze(saved(top + FRAME.set_axis(np.arange(90) / 2 + 400).to_csv(header=False)), transpose=True)
+    assert (result.n_rows, result.columns[:2]) == (4, ["400.0", "400.5"])
+    np.testing.assert_allclose(result.eigenvalues[0], np.linalg.eigvalsh(np.corrcoef(X))[-1])
+
+
+def test_variables_in_rows_with_notes_among_the_samples_or_a_faulty_row(saved):
+    table = FRAME.T.assign(symbol=list("wxyz"))
+    table.insert(2, "note", "ok")
+    assert_right(result := analyze(saved(table.to_csv()), transpose=True, exclude="x1,note"), list("wxyz"))
+    with pytest.warns(match="skipped the columns"):
+        assert result.transform(saved(table.to_csv()), transpose=True).height == 90
+    with pytest.raises(EigenlensError, match="line 6 holds '#DIV/0!'"):
+        analyze(saved(in_rows() + "e" + ",#DIV/0!" * 90), transpose=True)
 
 
 def test_an_observation_or_a_variable_is_left_out_by_its_name_in_the_file(saved):

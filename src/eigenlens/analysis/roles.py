@@ -9,9 +9,10 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 from ..errors import EigenlensError, Option, Wording, listed
+from ..io.grid import GridTable
 from ..io.profile import MOST_DISTINCT, Kind, Profile
 from ..io.table import Table, matches
-from ..io.transposing import VARIABLE_NAMES
+from ..io.transposing import CLASSES, SPECTRAL, VARIABLE_NAMES
 
 Use = Literal["name", "group", "number", "date"]
 
@@ -42,7 +43,7 @@ FEW_VALUES = 20
 EDGE = 250  # in a wider table than twice this, only the columns at its two ends may be ids or classes
 MOST_CODES = 16  # columns of long whole numbers; a table with more holds counts, and not postcodes
 AXIS = "an evenly spaced axis"
-SPECTRAL = re.compile(r"(?i)wave.?(length|number)|lambda|raman|\bm/?z\b|\bppm\b|\bnm\b|cm.?-1|freq")
+
 CLOCKS = re.compile(r"(?i)date|time|epoch|unix|^ts?$")
 
 
@@ -176,6 +177,8 @@ def other_way_round(table: Table, roles: Roles) -> list[Wording]:
     reason = roles.set_aside.get(name)
     if reason and VARIABLE_NAMES.fullmatch(name):
         sign = f"Its rows are named under {name!r}"
+    elif isinstance(table, GridTable) and table.head and CLASSES.fullmatch(top := table.head[0].fields[0].strip()):
+        sign = f"Its first row is named {top!r}"
     elif reason and (SPECTRAL.search(name) or (reason == AXIS and not re.search("(?i)time|date|year|depth|^t$", name))):
         sign = f"The axis {name!r} runs down its side"
     else:

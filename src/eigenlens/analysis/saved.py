@@ -14,7 +14,7 @@ import numpy as np
 from ..core.types import Array
 from ..data.frames import column_names, library_of
 from ..data.projection import Projection
-from ..errors import UndefinedError, listed
+from ..errors import Option, UndefinedError, listed
 from ..io.opening import open_table
 from ..io.outputs import Outputs
 from ..io.table import Reading, Table
@@ -143,7 +143,9 @@ class SavedModel:
             if absent := [name for name in names if name not in index]:
                 raise table.error(
                     f"it lacks {listed(absent)}, which the model needs. It has {listed(table.columns, 12)}. Add or "
-                    "rename columns."
+                    "rename columns.",
+                    *[" If it has a row for each variable, pass ", Option("transpose", True), "."]
+                    * (len(absent) == d and not table.options.transpose),
                 )
             numbers = [index[name] for name in names]
         else:

@@ -30,6 +30,7 @@ class _AsCsv(Text):
         super().__init__(path, name, encoding)
         self.is_plain = False
         self.kinds: dict[int, Kind] = {}
+        self.separator = ","
 
     def chunks(self, size: int, start: int = 0, end: float = np.inf) -> Iterator[tuple[bytes, float]]:
         header: list[bytes] | None = []
@@ -38,6 +39,8 @@ class _AsCsv(Text):
             if header is None:
                 yield self._rows(chunk), done
             elif data := re.search(rb"(?im)^[ \t]*@data\b.*", chunk):
+                if (first := re.search(rb"\S.*", chunk[data.end() :])) and b"," not in re.sub(_QUOTED, b"", first[0]):
+                    self.separator = " "
                 yield self._names(b"".join(header) + chunk[: data.start()]) + self._rows(chunk[data.end() :]), done
                 header = None
             else:
@@ -46,7 +49,9 @@ class _AsCsv(Text):
     def _names(self, header: bytes) -> bytes:
         found = _ATTRIBUTE.findall(header)
         self.kinds = {j: _KINDS[kind.lower()] for j, (*_, kind) in enumerate(found) if kind.lower() in _KINDS}
-        return b"\n" * header.count(b"\n") + b",".join(_requoted(b"".join(name)) for *name, _ in found)
+        return b"\n" * header.count(b"\n") + self.separator.encode().join(
+            _requoted(b"".join(name)) for *name, _ in found
+        )
 
     def _rows(self, chunk: bytes) -> bytes:
         if re.search(rb"(?m)^\s*\{", chunk[:1000]):
@@ -62,6 +67,7 @@ def _requoted(cell: bytes) -> bytes:
 
 def read_arff(path: Path, name: str, options: Reading) -> TextTable:
     text = _AsCsv(path, name, options.encoding)
-    table = TextTable(text, replace(options, separator=",", decimal=".", header=True, skip=0))
+    next(text.chunks(2**20), None)  # which finds the separator
+    table = TextTable(text, replace(options, separator=text.separator, decimal=".", header=True, skip=0))
     table.declared = text.kinds
     return table

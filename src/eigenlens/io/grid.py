@@ -60,9 +60,12 @@ class GridTable(Table):
         """The rows that hold data, each with the right number of fields."""
         width, rows = self.layout.width, self._without_footer(rows) if are_last else rows
         kept = [row for row in rows if not layout.is_comment(row, width)]
-        if len(kept) < len(rows) and not any("start with #" in note for note in self.notes):
-            place = next(row.place for row in rows if layout.is_comment(row, width))
-            self.notes = [*self.notes, f"skipped {self.place}s that start with #, from {self.place} {place}"]
+        if len(kept) < len(rows) and not any("that start with" in note for note in self.notes):
+            place, fields = next(row for row in rows if layout.is_comment(row, width))
+            self.notes = [
+                *self.notes,
+                f"skipped {self.place}s that start with {fields[0].lstrip()[0]}, from {self.place} {place}",
+            ]
         for place, fields in kept:
             if len(fields) != width and (len(fields) < self.least_fields or any(map(str.strip, fields[width:]))):
                 cause = (

@@ -22,6 +22,7 @@ CORNERS = re.compile(
     r"|patient|item|year|time|date|wavelength|wavenumber|nm|m/?z|variable|feature|no\.?)"
 )  # what people write above a column of row names
 LOOKED_AT, MOST_HEADERS = 200, 30  # rows
+_YEAR = r"^\s*(?:[a-z]\w{1,8}[- ])?(?:1[89]|20)\d\d(?:\d\d){0,2}(?:$|[-. :/])"  # 1959, 19590101, Q1 1959
 _READINGS = re.compile(r"[<>≤≥#]|(?i:err|fail|over|bdl|lod|loq)")  # words that stand for a measurement
 
 
@@ -39,7 +40,7 @@ class Row(NamedTuple):
 
     @property
     def is_marked(self) -> bool:
-        return bool(self.fields) and self.fields[0].lstrip().startswith("#")
+        return bool(self.fields) and bool(re.match(r"\s*#|![A-Za-z]", self.fields[0]))
 
 
 @dataclass(frozen=True)
@@ -56,11 +57,11 @@ def flat(rows: Sequence[Row], width: int) -> pl.Series:
 
 
 def is_comment(row: Row, width: int) -> bool:
-    """Starts with #, and is not a full row with numbers whose first cell happens to (#N/A, #12)."""
+    """Starts with ! as in GEO files, or with #, unless it is a full row with numbers (#N/A, #12)."""
     if not row.is_marked:
         return False
     first = row.fields[0].lstrip()
-    if len(row.fields) != width or first[1:2] in (" ", ""):
+    if len(row.fields) != width or first[1:2] in (" ", "") or first[0] == "!":
         return True
     return first.lower() not in cells.GAP_MARKERS and not any(_has_digit(field) for field in row.fields[1:])
 
@@ -119,8 +120,9 @@ def find(rows: Sequence[Row], options: Reading, word: str) -> Layout:
 
 def _below_header(lines: Sequence[Row], grid: cells.Parsed, numeric: Array) -> dict[int, str | None]:
     """By place, what each row between the header and the data holds; None if it may be another header."""
-    is_date = cells.matching(flat(lines, 1), cells.DATE)
-    is_dated = len(lines) > 7 and is_date[len(lines) // 2 :].all()
+    is_period = cells.matching(flat(lines, 1), f"{cells.DATE}|{_YEAR}")
+    top = int(np.append(is_period, True).argmax())
+    is_dated = is_period[top : top + 5].sum() >= max(2, len(is_period[top : top + 5]))
     found: dict[int, str | None] = {}
     for index, row in enumerate(lines[: min(MOST_HEADERS, len(lines) - 1)]):
         rest, label = grid.rows(slice(index, None)), row.fields[0].strip()
@@ -132,13 +134,17 @@ def _below_header(lines: Sequence[Row], grid: cells.Parsed, numeric: Array) -> d
             found[row.place] = "units"
         elif _is_descriptions(row, rest, numeric):
             found[row.place] = "descriptions"
-        elif are_names and np.isnan(rest.values[0, numeric]).all():
+        elif are_names and np.isnan(rest.values[0, numeric]).all() and not (is_dated and _are_dates(words[1:])):
             found[row.place] = None
-        elif is_dated and label and not is_date[index] and not _has_digit(label):
+        elif is_dated and index < top and not _has_digit(label) and (label or not np.any(rest.values[0] % 1 > 0)):
             found[row.place] = "codes"  # such as how to transform each series
         else:
             break
     return found
+
+
+def _are_dates(words: list[str]) -> bool:
+    return all(map(_has_digit, words)) and bool(cells.matching(pl.Series(words, dtype=pl.String), cells.DATE).all())
 
 
 def _stack_error(header: Row, last: Row, numeric: Array, word: str) -> EigenlensError:

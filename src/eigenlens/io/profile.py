@@ -179,7 +179,7 @@ class Profile:
 
     def has_suffixes(self) -> Array:
         """Columns in which 1.5M is a quantity. One 300K among plain numbers is not, nor are classes such as 1B."""
-        common = (self["suffixed"] > 0) & (10 * self["suffixed"] >= self["numbers"])
+        common = (self["suffixed"] > 0) & (self["suffixed"] >= np.minimum(5, self["numbers"] / 10))
         for column in np.flatnonzero(common & (self["suffixed_fractions"] == 0)):
             common[column] = not self["words"][column] and self.distinct(column) > 20
         return common

@@ -28,6 +28,7 @@ from .profile import Kind, Marks, Profile
 
 MOST_COLUMNS = 5_000_000
 BATCH_CELLS = 2**21
+MOST_COLLECTED = 200  # rows with words
 
 # Told the share of a pass over a file that is done.
 progress: ContextVar[Callable[[float], None]] = ContextVar("progress", default=lambda _: None)
@@ -90,7 +91,7 @@ class Table(ABC):
     row_names: int | None = None  # the column that holds a data frame's index
     declared: Mapping[int, Kind] = {}  # kinds that the format states
     former_columns: Sequence[str] = ()  # of a table that was transposed
-    rows_of_words: dict[int, pl.Series] | None = None  # by place; if this is set they are collected, and not refused
+    rows_with_words: dict[int, pl.Series] | None = None  # by place; if this is set, some are collected and not refused
     notes: Sequence[str] = ()  # how it was read
     paths: Sequence[Path] = ()
     aside: Sequence[Wording] = ()  # ends every message, to say which part of the file was read
@@ -206,12 +207,13 @@ class Table(ABC):
         down, across = np.nonzero(np.isnan(values) | self.marks.ambiguous[columns_])
         if len(down):
             shown, owners = rows.text(down * width + fields_[across]), columns_[across]
-            suffixed = cells.matching(shown, cells.SUFFIXED, self.profile.has_suffixes()[owners])
+            suffixed = cells.matching(shown, cells.SUFFIXED, self._has_suffixes[owners])
             values[down, across], is_text = cells.parse(cells.spelled_out(shown, suffixed), self.decimal, markers)
             either = cells.matching(shown, cells.EITHER_MARK)
             is_new = (
                 cells.matching(shown, "," if self.decimal == "." else r"\.", either) & ~self.marks.has_thousands[owners]
             )
+            is_new |= cells.matching(shown, cells.SUFFIXED, is_text)
             if not self.marks.is_shown:
                 is_new |= cells.matching(shown, r"\d,\d", is_text)
             if (is_new | self.marks.ambiguous[owners]).any():
@@ -221,18 +223,19 @@ class Table(ABC):
             )
             if len(found := np.flatnonzero(is_doubtful)):
                 raise self._ambiguous(rows.places[down[found[0]]], owners[found[0]], shown[int(found[0])])
-            if self.rows_of_words is not None:
-                counts = np.bincount(down[is_text], minlength=len(values))
-                for row in np.flatnonzero(counts > np.count_nonzero(~np.isnan(values), axis=1)):
-                    words = rows.text(row * width + fields_)
-                    if Profile.of_text(words, 1, markers).kinds() != ["number"]:
-                        self.rows_of_words[rows.places[row]], is_text = words, is_text & (down != row)
+            if (collected := self.rows_with_words) is not None:
+                for row in np.unique(down[is_text])[: max(0, MOST_COLLECTED - len(collected))]:
+                    collected[rows.places[row]], is_text = rows.text(row * width + fields_), is_text & (down != row)
             if is_text.any():
-                raise self._not_numbers(
-                    rows.places[down[is_text]], owners[is_text], shown.filter(is_text), len(columns)
-                )
+                raise self.not_numbers(rows.places[down[is_text]], owners[is_text], shown.filter(is_text), len(columns))
         self.check_marks(values, columns)
         return values
+
+    @property
+    def _has_suffixes(self) -> Array:
+        """A model's columns are known to hold quantities."""
+        throughout = (self.profile["suffixed"] == self.profile["numbers"]) & bool(self.options.expected)
+        return self.profile.has_suffixes() | throughout
 
     def check_marks(self, values: Array, columns: Sequence[int]) -> None:
         """Look for the plain numbers that would make a column ambiguous."""
@@ -268,7 +271,7 @@ class Table(ABC):
     def where(self, place: int, column: int) -> str:
         return f"column {self.columns[column]!r}, {self.place} {place}"
 
-    def _not_numbers(self, places: Array, columns: Array, words: pl.Series, width: int) -> EigenlensError:
+    def not_numbers(self, places: Array, columns: Array, words: pl.Series, width: int) -> EigenlensError:
         """The error for the first of some cells that hold words, in rows that should have `width` numbers."""
         place, column, value = places[0], int(columns[0]), words[0].strip()
         if value == self.columns[column]:

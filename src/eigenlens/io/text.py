@@ -69,7 +69,7 @@ class TextTable(GridTable):
             if lines >= (HEAD_LINES if size < CHUNK_BYTES // 2 else HEAD_LINES // 5) or size > 4 * LONGEST_LINE:
                 return b"".join(parts), done, False
             parts.append(chunk)
-            size, lines, done = size + len(chunk), lines + len(re.findall(rb"(?m)^(?!#)[^\n]*\w.*", chunk)), share
+            size, lines, done = size + len(chunk), lines + len(re.findall(rb"(?m)^(?![#!])[^\n]*\w.*", chunk)), share
         return b"".join(parts), 1.0, True
 
     def _refuse_other_formats(self, head: bytes) -> None:
@@ -183,7 +183,9 @@ class TextTable(GridTable):
     def _parsed(self, piece: Piece, numbers: Sequence[int], labels: Sequence[int]) -> pl.DataFrame | Cells | None:
         """The piece as Polars reads it. None if it needs a closer look."""
         text, width = piece.text, self.layout.width
-        if piece.is_last or (b"#" in text and (text.startswith(b"#") or b"\n#" in text)):
+        if piece.is_last or any(
+            mark in text and (text.startswith(mark) or b"\n" + mark in text) for mark in (b"#", b"!")
+        ):
             return None
         if width <= WIDEST_TYPED and (frame := self._typed(piece, numbers, labels)) is not None:
             return frame

@@ -10,7 +10,9 @@ import numpy as np
 import polars as pl
 
 from ..core import memory
+from ..core.types import Array
 from ..errors import Option, listed
+from . import cells
 from .footer import STATISTICS
 from .grid import GridTable, tidied
 from .layout import CORNERS
@@ -25,9 +27,11 @@ VARIABLE_NAMES = re.compile(
     r"|otus?|asvs?|tax(on|a)|snps?|ensembl(.gene)?|entrez(.gene)?|hugo)([ _.]?(ids?|names?|symbols?))?|id_ref"
 )
 ANNOTATIONS = re.compile(
-    r"(?i)chr(om(osome)?)?|start|end|stop|pos(ition)?|strand|(gene.|effective.)?length|(row.|average.)?m[/.]?z"
-    rf"|(row.)?retention.time|rt|{VARIABLE_NAMES.pattern.removeprefix('(?i)')}"
+    r"(?i)chr(om(osome)?)?|strand|(gene.|effective.)?length|(row.|average.)?m[/.]?z|.*retention.time"
 )
+POSITIONS = re.compile(r"(?i)start|end|stop|pos(ition)?|rt")  # these may also name samples
+SPECTRAL = re.compile(r"(?i)wave.?(length|number)|lambda|raman|\bm/?z\b|\bppm\b|\bnm\b|cm.?-1|freq")
+CLASSES = re.compile(r"(?i)(class|label|group)(e?s)?")
 
 
 def transposed(table: Table, set_aside: Sequence[str] = ()) -> Table:
@@ -38,34 +42,56 @@ def transposed(table: Table, set_aside: Sequence[str] = ()) -> Table:
         turned = _turned(table, table.matrix, table.labels[:, 0] if table.labels.width else None, samples, None)
     else:
         memory.require(16 * table.cells, f"Transposing {table.name}", "Save it with one row for each observation.")
-        turned = _read_turned(table, unwanted)
+        turned = _read_turned(table, unwanted, set_aside)
     turned.paths, turned.former_columns = table.paths, table.columns
     return turned
 
 
-def _read_turned(table: Table, unwanted: set[int]) -> MatrixTable:
+def _read_turned(table: Table, unwanted: set[int], set_aside: Sequence[str]) -> MatrixTable:
     """Reads again if the whole table shows that its first rows misled."""
-    naming, samples = _sides(table, unwanted)
-    table.rows_of_words = {}
+    table.settle(table.padding)
+    namers, samples = _sides(table, unwanted)
+    words = table.rows_with_words = {}
     try:
-        batches = list(table.read(samples, [] if naming is None else [naming]))
+        batches = list(table.read(samples, namers or samples[:1]))
+        labels, places = pl.concat(b.labels for b in batches), np.concatenate([b.places for b in batches])
+        texts = [as_text(column).fill_null("") for column in labels.iter_columns()]
+        best = int(np.argmax([text.is_in(table.options.expected).sum() for text in texts]))  # for a model's new rows
+        has_words = np.isin(places, list(words))
+        titles = texts[best].filter(has_words).to_list()
+        for title, (place, row) in zip(titles, words.items(), strict=True):
+            _require_classes(table, place, row, samples, any(matches([title], name) for name in set_aside), title)
     except Misjudged as error:
         if isinstance(error, NewMarks) or (table.settle(error.columns) and _sides(table, unwanted)[1] != samples):
-            return _read_turned(table, unwanted)
+            return _read_turned(table, unwanted, set_aside)
         raise
-    values, places = (
-        np.concatenate([b.numbers.to_numpy() for b in batches]),
-        np.concatenate([b.places for b in batches]),
-    )
-    if table.revise_footer(np.nansum(values, axis=0), values[-1], len(values)):
-        return _read_turned(table, unwanted)
-    names = None if naming is None else as_text(pl.concat(b.labels for b in batches)[:, 0]).fill_null("")
-    are_words = np.isin(places, list(table.rows_of_words))
-    titles = [(names is not None and names[int(row)]) or "class" for row in np.flatnonzero(are_words)]
-    classes = [tidied(words).alias(title) for title, words in zip(titles, table.rows_of_words.values(), strict=True)]
-    if classes:
-        values, names = values[~are_words], None if names is None else names.filter(~are_words)
-    return _turned(table, values, names, samples, naming, classes)
+    values = np.concatenate([b.numbers.to_numpy() for b in batches])
+    values = values[~has_words] if words else values
+    if len(values) and table.revise_footer(np.nansum(values, axis=0), values[-1], len(values)):
+        return _read_turned(table, unwanted, set_aside)
+    naming = namers[best] if namers else None
+    if naming is None and not isinstance(table, MatrixTable) and _is_axis(values[:, 0]):
+        naming, samples, values = samples[0], samples[1:], values[:, 1:]
+    classes = [
+        tidied(row)[-len(samples) :].alias(title or "class") for title, row in zip(titles, words.values(), strict=True)
+    ]
+    return _turned(table, values, None if naming is None else texts[best].filter(~has_words), samples, naming, classes)
+
+
+def _require_classes(table: Table, place: int, row: pl.Series, columns: list[int], is_named: bool, title: str) -> None:
+    """A row with words is a label if it is named as one, or has nothing else. Otherwise it is a variable with typos."""
+    values, is_word = cells.parse(row, table.decimal, table.options.gap_markers)
+    is_faulty = np.isfinite(values).any() or row.str.contains(r"^\s*[#<>≤≥]").any()
+    if is_faulty and not (is_named or CLASSES.fullmatch(title)):
+        raise table.not_numbers(np.full(is_word.sum(), place), np.array(columns)[is_word], row.filter(is_word), 0)
+
+
+def _is_axis(values: Array) -> bool:
+    """Whether a first column is wavelengths or ids. A sample by which the rows are sorted has uneven steps."""
+    steps = np.diff(values)
+    if len(values) < 8 or not (np.all(steps > 0) or np.all(steps < 0)):
+        return False
+    return bool(np.abs(steps).max() <= 3 * np.abs(steps).min() or (steps[0] > 0 and not np.any(values % 1)))
 
 
 def _turned(
@@ -90,8 +116,8 @@ def _turned(
     return turned
 
 
-def _sides(table: Table, unwanted: set[int]) -> tuple[int | None, list[int]]:
-    """The column that names the variables, and the columns that are observations. The others are annotations."""
+def _sides(table: Table, unwanted: set[int]) -> tuple[list[int], list[int]]:
+    """The columns that could name the variables, the best first, and the columns that are observations."""
     numbers, padding, first = table.profile["numbers"], table.padding, table.first_column
     fullest = max(1, numbers.max())  # rows of classes may outnumber the variables
     is_sample = [
@@ -103,18 +129,19 @@ def _sides(table: Table, unwanted: set[int]) -> tuple[int | None, list[int]]:
         words.insert(0, table.row_names)
     elif first not in words and table.has_names and not isinstance(table, MatrixTable) and _names_rows(table, first):
         words.insert(0, first)
-    # Numbers among the first columns of text, or under a name such as "start", describe the variables too.
-    start = max((j + 1 for j in words if 2 * j < len(is_sample) and (j < 20 or not is_sample[j - 1])), default=0)
-    samples = [j for j in range(start, len(is_sample)) if is_sample[j] and j not in unwanted]
-    while samples and ANNOTATIONS.fullmatch(table.columns[samples[0]]):
+    left_out = {*words, *unwanted}
+    samples = [j for j, is_one in enumerate(is_sample) if is_one and j not in left_out]
+    kinds = [VARIABLE_NAMES, ANNOTATIONS, *[POSITIONS] * any(map(ANNOTATIONS.fullmatch, table.columns[:20]))]
+    while samples and any(kind.fullmatch(table.columns[samples[0]]) for kind in kinds):
         samples.pop(0)
     while samples and (re.fullmatch(TOTALS, name := table.columns[samples[-1]]) or _is_statistic(name, table)):
         samples.pop()
-    if len(samples) < 2 and not table.options.expected:
+    if len(samples) < (1 if table.options.expected else 2):
         raise table.error(
             "it has fewer than 2 columns of numbers to take as observations. Leave out ", Option("transpose", True), "."
         )
-    return next((j for j in words if j not in unwanted), words[0] if words else None), samples
+    namers = sorted(dict.fromkeys(words), key=unwanted.__contains__)
+    return namers[: 10 if table.options.expected else 1], samples
 
 
 def _is_statistic(name: str, table: Table) -> bool:
@@ -123,7 +150,7 @@ def _is_statistic(name: str, table: Table) -> bool:
 
 
 def _names_rows(table: Table, column: int) -> bool:
-    """Whether a first column of numbers holds ids, or an axis such as wavelengths."""
-    name, profile = table.columns[column], table.profile
-    is_axis = profile["rows"][column] > 7 and (profile["least_step"][column] > 0 or profile["most_step"][column] < 0)
-    return bool(column in table.unnamed or CORNERS.fullmatch(name) or ANNOTATIONS.fullmatch(name) or is_axis)
+    """Whether the name of a first column of numbers says that they are ids, or an axis such as wavelengths."""
+    name = table.columns[column]
+    is_named = any(kind.fullmatch(name) for kind in (CORNERS, VARIABLE_NAMES, ANNOTATIONS)) or SPECTRAL.search(name)
+    return bool(column in table.unnamed or is_named)

@@ -46,7 +46,7 @@ class SheetTable(GridTable):
 
     def _read(self, numbers: Sequence[int], labels: Sequence[int]) -> Iterator[Batch]:
         body, tail = self.filled[: -footer.LONGEST], self.filled[-footer.LONGEST :]
-        marked = [index for index in body if str(self.values[index][0]).lstrip().startswith("#")]
+        marked = [index for index in body if str(self.values[index][0]).lstrip().startswith(("#", "!"))]
         kept = self.data_in(list(map(self._row, marked)), False) + self.data_in(list(map(self._row, tail)), True)
         indices = np.union1d(np.setdiff1d(body, marked), [row.place - self.top for row in kept]).astype(int)
         for span in spans(len(indices), max(1, BATCH_CELLS // self.layout.width)):
@@ -71,7 +71,9 @@ def read_workbook(path: Path, name: str, options: Reading) -> SheetTable:
             sheet = _with_the_data(book.get_sheet_by_name(title, load_merged_cells=True) for title in titles)
             values, (top, left) = sheet.to_python(preserve_errors=True), sheet.start or (0, 0)
             with suppress(CalamineError):  # it knows of no merged cells in ods
-                _fill_merged(values, np.array(sheet.merged_cell_ranges, int).reshape(-1, 2, 2) - (top, left))
+                _fill_merged(
+                    values, np.array(sheet.merged_cell_ranges, int).reshape(-1, 2, 2) - (top, left), options.transpose
+                )
     except (CalamineError, OSError) as error:
         raise EigenlensError(
             f"{name}: the workbook cannot be read ({error}). Save it again, with no password."
@@ -85,11 +87,16 @@ def read_workbook(path: Path, name: str, options: Reading) -> SheetTable:
     return table
 
 
-def _fill_merged(values: list[list[Any]], ranges: Array) -> None:
-    """A merged cell's value holds for each of its rows, unless that row has nothing else: a tall header is one row."""
+def _fill_merged(values: list[list[Any]], ranges: Array, across: bool) -> None:
+    """A merged cell's value holds for each of its rows, unless that row has nothing else: a tall header is one row.
+
+    If the columns are the observations, a class that is merged `across` them holds for each.
+    """
     is_blank: dict[int, bool] = {}
-    for (top, left), (bottom, _) in ranges.tolist():
+    for (top, left), (bottom, right) in ranges.tolist():
         if 0 <= top < len(values) and 0 <= left < len(values[top]):
+            if across and left:
+                values[top][left : right + 1] = [values[top][left]] * len(values[top][left : right + 1])
             for row in range(top + 1, min(bottom + 1, len(values))):
                 if not is_blank.setdefault(row, _is_blank(values[row])):
                     values[row][left] = values[top][left]
