@@ -9,11 +9,10 @@ import polars as pl
 from sklearn import decomposition
 
 from eigenlens import PCA, ConvergenceError
-from eigenlens.core import keep
-from eigenlens.core.fit import fit
-from eigenlens.core.settings import Settings
-from eigenlens.core.solvers import plan
 from eigenlens.data.inputs import as_rows
+from eigenlens.methods.pca import fit
+from eigenlens.solvers import plan, rank
+from eigenlens.solvers.problem import Settings
 
 from .common import SPECTRA, dense, error, header, race, row, sparse
 
@@ -58,7 +57,7 @@ def contract_error(X, pca):
 
 def planner_loss(data, k):
     """The time of the planner's choice over that of the best route."""
-    (n, d), settings = data.shape, Settings(keep.rule(k), has_scipy=True)
+    (n, d), settings = data.shape, Settings(rank.rule(k), has_scipy=True)
     chosen = plan.choose(as_rows(data).source, settings)
     routes = (
         ["covariance"] * (d <= 4000)

@@ -1,8 +1,8 @@
 import pytest
 from hypothesis import settings
 
-from eigenlens.core.blocks.dense import DenseBlock
-from eigenlens.core.blocks.sparse import SparseBlock
+from eigenlens.matrix.dense import DenseBlock
+from eigenlens.matrix.sparse import SparseBlock
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
@@ -16,8 +16,9 @@ def as_if_large(monkeypatch):
     monkeypatch.setattr(DenseBlock, "threaded_from", 50)
     monkeypatch.setattr(SparseBlock, "threaded_from", 50)
     monkeypatch.setattr("eigenlens.data.frames._is_quicker_copied", lambda *_: False)
-    monkeypatch.setattr("eigenlens.core.fit.SMALL_JOB", 0)
-    monkeypatch.setattr("eigenlens.core.gaps.rounds.COMPILED_FROM", 0)
+    monkeypatch.setattr("eigenlens.matrix.threads.SMALL_JOB", 0)
+    monkeypatch.setattr("eigenlens.matrix.threads.NARROWEST_BAND", 16)
+    monkeypatch.setattr("eigenlens.methods.missing.em.COMPILED_FROM", 0)
 
 
 @pytest.fixture(params=["plain", "large"])

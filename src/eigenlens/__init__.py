@@ -11,7 +11,8 @@ if TYPE_CHECKING:
     from .analysis.saved import SavedModel, load
     from .api import Analysis, analyze
     from .data.summary import Summary
-    from .estimator import PCA
+    from .estimators.pca import PCA, IncrementalPCA
+    from .estimators.truncated_svd import TruncatedSVD
 
 __version__ = "0.1.0"
 __all__ = [
@@ -19,9 +20,11 @@ __all__ = [
     "Analysis",
     "ConvergenceError",
     "EigenlensError",
+    "IncrementalPCA",
     "SavedModel",
     "Summary",
     "TooLargeError",
+    "TruncatedSVD",
     "UndefinedError",
     "analyze",
     "load",
@@ -29,7 +32,9 @@ __all__ = [
 
 # Imported on first use: scikit-learn alone takes longer to import than the command takes to run.
 _HOMES = {
-    "PCA": "estimator",
+    "PCA": "estimators.pca",
+    "IncrementalPCA": "estimators.pca",
+    "TruncatedSVD": "estimators.truncated_svd",
     "Analysis": "api",
     "analyze": "api",
     "SavedModel": "analysis.saved",
@@ -42,11 +47,6 @@ def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module 'eigenlens' has no attribute {name!r}")
     return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
-
-
-# CPython maps and unmaps a chunk of stack whenever calls cross the edge of one, as scikit-learn's imports do thousands
-# of times. A frame this large opens a chunk with room for them all, which saves about a seventh of their time.
-__getattr__.__code__ = __getattr__.__code__.replace(co_stacksize=2**13)
 
 
 def __dir__() -> list[str]:

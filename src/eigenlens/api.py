@@ -10,20 +10,20 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from .analysis import rows, suggest, uncertainty, variables
-from .analysis.cleaning import Missing
 from .analysis.findings import Findings
-from .analysis.limits import Limits
 from .analysis.request import Request
 from .analysis.roles import Choice
 from .analysis.rotation import rotate
 from .analysis.saved import SavedModel
 from .analysis.study import component_names, run
 from .analysis.tables import Tables
-from .core import crossval
-from .core.types import Array
+from .arrays import Array
 from .errors import EigenlensError, UndefinedError
 from .io.outputs import Outputs
 from .io.table import Reading
+from .methods import crossval
+from .model.file import Limits
+from .model.model import Missing
 from .report import summary
 from .report.text import Text
 
@@ -124,14 +124,19 @@ class Analysis:
     """
 
     def __init__(self, findings: Findings, tables: Tables) -> None:
-        self._findings, self._study, self._model, self._tables = findings, findings.study, findings.model, tables
+        self._findings, self._study, self._pca, self._tables = (
+            findings,
+            findings.study,
+            findings.decomposition,
+            tables,
+        )
 
     # What was analysed
 
     @property
     def n_rows(self) -> int:
         """How many rows were analysed."""
-        return self._model.count
+        return self._pca.count
 
     @property
     def columns(self) -> list[str]:
@@ -184,30 +189,30 @@ class Analysis:
     @property
     def n_components(self) -> int:
         """How many components are kept."""
-        return self._model.k
+        return self._pca.k
 
     @property
     def eigenvalues(self) -> Array:
         """The variance along each kept component."""
-        return self._model.variances
+        return self._pca.eigenvalues
 
     @property
     def explained_variance_ratio(self) -> Array:
         """Each kept component's share of the total variance."""
-        return self._model.shares[: self._model.k].copy()
+        return self._pca.variance_ratios[: self._pca.k].copy()
 
     @cached_property
     def variance(self) -> Any:
         """Every known eigenvalue, its share, and the RMS error of a prepared cell rebuilt from that many components."""
-        model, shares = self._model, self._model.shares
+        pca, shares = self._pca, self._pca.variance_ratios
         left = np.append(np.cumsum(shares[:0:-1])[::-1], 0) + (
-            0 if model.knows_all_shares else max(0, 1 - shares.sum())
+            0 if pca.knows_whole_spectrum else max(0, 1 - shares.sum())
         )
-        error = model.total * np.sqrt(left * (1 - model.ddof / model.weight) / len(self.columns))
+        error = pca.total_deviation * np.sqrt(left * (1 - pca.ddof / pca.weight) / len(self.columns))
         return self._tables.of(
             {
                 "component": component_names(len(shares)),
-                "eigenvalue": shares * model.total * model.total,
+                "eigenvalue": shares * pca.total_deviation * pca.total_deviation,
                 "share": shares,
                 "cumulative": np.cumsum(shares),
                 "reconstruction_error": error,
@@ -234,41 +239,41 @@ class Analysis:
     @cached_property
     def components(self) -> Any:
         """The weights that make each score from the prepared variables. Each column has unit length."""
-        return self._by_variable(self._model.components.T)
+        return self._by_variable(self._pca.components.T)
 
     @cached_property
     def loadings(self) -> Any:
         """`components` times their standard deviations. For standardised data, these equal `correlations`."""
-        return self._by_variable(variables.loadings(self._model))
+        return self._by_variable(variables.loadings(self._pca))
 
     @cached_property
     def correlations(self) -> Any:
         """Between each variable and each component."""
-        return self._by_variable(variables.correlations(self._model))
+        return self._by_variable(variables.correlations(self._pca))
 
     @cached_property
     def cos2(self) -> Any:
         """The share of each variable's variance that each component shows."""
-        return self._by_variable(variables.correlations(self._model) ** 2)
+        return self._by_variable(variables.correlations(self._pca) ** 2)
 
     @cached_property
     def contributions(self) -> Any:
         """Each variable's percentage of each component."""
-        return self._by_variable(variables.contributions(self._model))
+        return self._by_variable(variables.contributions(self._pca))
 
     @cached_property
     def communalities(self) -> Any:
         """The share of each variable's variance that the kept components show together."""
-        return self._by_variable((variables.correlations(self._model) ** 2).sum(axis=1, keepdims=True), ["communality"])
+        return self._by_variable((variables.correlations(self._pca) ** 2).sum(axis=1, keepdims=True), ["communality"])
 
     @property
     def formulas(self) -> list[str]:
         """Each component as a sum of its largest terms. z(x) is x standardised."""
-        return [variables.formula(self._model, self._study.names, component) for component in range(self._model.k)]
+        return [variables.formula(self._pca, self._study.names, component) for component in range(self._pca.k)]
 
     def rotated(self, method: str = "varimax") -> Rotated:
         """The kept components turned by "varimax" or "promax". Rotated scores have unit variance."""
-        rotation, study = rotate(self._model, method), self._study
+        rotation, study = rotate(self._pca, method), self._study
         names = component_names(rotation.loadings.shape[1], "RC")
         scores = (rows.Results(batch, values[names]) for batch, values in rows.scores(study, rotation.score_map))
         between = self._tables.matrix({"component": names}, rotation.correlations, names)
@@ -278,7 +283,7 @@ class Analysis:
     def supplementary_variables(self) -> Any:
         """The correlation of each numeric label with each component."""
         found = self._findings.supplementary.correlations
-        return self._tables.matrix({"variable": list(found)}, np.reshape(list(found.values()), (-1, self._model.k)))
+        return self._tables.matrix({"variable": list(found)}, np.reshape(list(found.values()), (-1, self._pca.k)))
 
     def categories(self, statistic: str = "centroids") -> Any:
         """For each category of each grouping label: its "centroids", "cos2" or "v_tests" on the components."""
@@ -289,14 +294,14 @@ class Analysis:
             "label": [label for label, each in found.items() for _ in each.names],
             "category": [name for each in found.values() for name in each.names],
         }
-        values = [np.empty((0, self._model.k)), *(getattr(each, statistic) for each in found.values())]
+        values = [np.empty((0, self._pca.k)), *(getattr(each, statistic) for each in found.values())]
         return self._tables.matrix(keys, np.concatenate(values))
 
     @cached_property
     def eta_squared(self) -> Any:
         """The share of each component's variance that lies between the categories of each grouping label."""
         found = self._findings.supplementary.categories
-        values = np.reshape([each.eta_squared for each in found.values()], (-1, self._model.k))
+        values = np.reshape([each.eta_squared for each in found.values()], (-1, self._pca.k))
         return self._tables.matrix({"label": list(found)}, values)
 
     # How sure
@@ -309,14 +314,14 @@ class Analysis:
     def bootstrap(self, draws: int = 500, level: float = 0.95, seed: int = 0) -> Bootstrap:
         """Intervals for the eigenvalues and the loadings, from refits on resampled rows."""
         (low, high), loadings = uncertainty.bootstrap(self._study, draws, level, seed)
-        names, d = component_names(self._model.k), len(self.columns)
+        names, d = component_names(self._pca.k), len(self.columns)
         return Bootstrap(
             self._tables.of({"component": names, "eigenvalue": self.eigenvalues, "low": low, "high": high}),
             self._tables.of(
                 {
                     "component": np.repeat(names, d),
                     "variable": self.columns * len(names),
-                    "loading": variables.loadings(self._model).T.ravel(),
+                    "loading": variables.loadings(self._pca).T.ravel(),
                     "low": loadings[0].T.ravel(),
                     "high": loadings[1].T.ravel(),
                 }
@@ -363,9 +368,8 @@ class Analysis:
     def distance_contributions(self, row: int | str, data: Any = None, **reading: Any) -> Any:
         """Each variable's part in one row's T² and Q. `row` is a label, or the place or index in `odd_rows`."""
         study = self._study if data is None else self.model.new_rows(data, **reading)
-        parts = rows.variable_contributions(
-            self._model, rows.find(study, (self._tables if data is None else Tables(data)).place_of(row)).numbers
-        )
+        place = (self._tables if data is None else Tables(data)).place_of(row)
+        parts = rows.variable_contributions(study, rows.find(study, place).numbers)
         return self._by_variable(np.concatenate(parts).T, ["T2", "Q"])
 
     # New rows, and outputs

@@ -74,8 +74,8 @@ def test_monitoring(name):
 def test_psych_rotations(method, tolerance):
     loadings = np.array(R["bfi"]["unrotated"])
     lengths = np.linalg.norm(loadings, axis=0)
-    model = PCA(5).fit(np.eye(25))._state.model
-    model = replace(model, components=(loadings / lengths).T, shares=lengths**2 / 25, total=5.0)
+    model = PCA(5).fit(np.eye(25))._model.decomposition
+    model = replace(model, components=(loadings / lengths).T, variance_ratios=lengths**2 / 25, total_deviation=5.0)
     found, expected = rotate(model, method).loadings, np.array(R["bfi"][method])
     assert_same_but_for_sign(found[:, np.abs(expected.T @ found).argmax(axis=1)], expected, tolerance)
 

@@ -127,7 +127,7 @@ def test_rules_on_wide_data(rule):
 
 
 def test_cross_validation_against_explicit_regressions():
-    from eigenlens.core.crossval import FOLDS, _in_fold
+    from eigenlens.methods.crossval import FOLDS, _in_fold
 
     errors = np.zeros(4)
     for fold, k in np.ndindex(FOLDS, 4):

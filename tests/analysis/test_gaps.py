@@ -4,8 +4,8 @@ import pytest
 from reference import cloud
 
 from eigenlens import PCA, EigenlensError, analyze
-from eigenlens.core.filling import GapModel
 from eigenlens.io.opening import EXAMPLES
+from eigenlens.methods.missing.imputer import Imputer
 
 WINE = pd.read_csv(EXAMPLES / "wine.csv").iloc[:, :13].to_numpy()
 
@@ -43,9 +43,7 @@ def test_fills_are_gaussian_conditional_means(compiled):
         rng.random(30),
     )
     unseen, expected = np.zeros((50, 50)), np.zeros((50, 50))
-    filled = GapModel.of(np.zeros(50), np.ones(50), vectors, variances, 0.5).fill(
-        rows.copy(), weights, unseen, compiled
-    )
+    filled = Imputer.of(np.zeros(50), np.ones(50), vectors, variances, 0.5).fill(rows.copy(), weights, unseen, compiled)
     for row, result, weight in zip(rows, filled, weights, strict=True):
         m, o = np.isnan(row), ~np.isnan(row)
         gain = np.linalg.solve(covariance[o][:, o], covariance[o][:, m]).T
@@ -103,7 +101,7 @@ def test_a_streamed_file_gives_the_result_in_memory(held, tmp_path, streamed, mo
     gappy = pd.DataFrame(hide(WINE, 0.1)).add_prefix("v")
     gappy.to_csv(tmp_path / "t.csv", index=False)
     expected = analyze(gappy, 3)
-    monkeypatch.setattr("eigenlens.core.gaps.survey.HELD_CELLS", held)
+    monkeypatch.setattr("eigenlens.methods.missing.survey.HELD_CELLS", held)
     np.testing.assert_allclose(analyze(tmp_path / "t.csv", 3).scores, expected.scores, atol=1e-9)
 
 

@@ -15,8 +15,8 @@ import scipy.sparse as sp
 from reference import counts
 
 from eigenlens import EigenlensError, analyze
-from eigenlens.core import memory
 from eigenlens.io import writers
+from eigenlens.matrix import memory
 
 X = counts(3000, 6, 2.0).toarray()
 LABELS = ["=1+1", "-2+3", "@x", "-5", "https://example.org", *(f"r{i}" for i in range(2995))]
@@ -120,7 +120,7 @@ def test_globs_and_sheets(tmp_path):
 def test_a_file_too_wide_for_cross_products_takes_several_passes(tmp_path, monkeypatch, streamed):
     wide = counts(500, 400, 1.0).toarray()
     pl.DataFrame(wide).write_parquet(tmp_path / "t.parquet")
-    monkeypatch.setattr("eigenlens.core.solvers.plan._square_fits", lambda *_: False)
+    monkeypatch.setattr("eigenlens.solvers.plan._fits", lambda *_: False)
     monkeypatch.setattr("eigenlens.analysis.study.WHOLE_SPECTRUM", 0)
     result = analyze(tmp_path / "t.parquet", 2, standardize=False).to_dict()
     spectrum = np.linalg.eigvalsh(np.cov(wide.T))[::-1]

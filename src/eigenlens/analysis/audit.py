@@ -7,11 +7,13 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from ..core.sources.base import row_uniforms
-from ..core.types import Array
+from ..arrays import Array
 from ..io.grid import GridTable
 from ..io.profile import Profile
 from ..io.table import Batch
+from ..matrix.block import to_numpy
+from ..matrix.dense import as_array
+from ..matrix.source import row_uniforms
 from .cleaning import Cleaner, Tally
 
 SAMPLE_CELLS, FEWEST_SAMPLED, MOST_SAMPLED = 2**20, 500, 20_000
@@ -86,6 +88,9 @@ class Auditor:
         block = batch.numbers
         if self.glimpses and block.is_dense and len(batch.places):
             wanted = np.clip(SAMPLE_CELLS / block.shape[1], FEWEST_SAMPLED, MOST_SAMPLED)
-            sample = block.taken(np.flatnonzero(row_uniforms(batch.places, 0) < wanted / table.rows)).to_numpy()
-            glimpse = Glimpse(*block.ranges(), (sample,))
+            sample = to_numpy(block[np.flatnonzero(row_uniforms(batch.places, 0) < wanted / table.rows)])
+            low, high = block.extremes()
+            if np.isnan(low).any():
+                low, high = np.fmin.reduce(values := as_array(block)), np.fmax.reduce(values)
+            glimpse = Glimpse(low, high, (sample,))
         return batch, Audit(tally, profile, sums, glimpse)

@@ -3,18 +3,17 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from typing import Literal
 
 import numpy as np
 
-from ..core.blocks.base import Block
-from ..core.blocks.dense import DenseBlock
-from ..core.types import Array
+from ..arrays import Array
 from ..errors import EigenlensError, Option
 from ..io.table import Batch, Table
+from ..matrix.block import Block, first_bad_cell, has_missing, missing_per_row, to_numpy
+from ..matrix.dense import DenseBlock
+from ..model.model import Missing
 from .roles import Roles
 
-Missing = Literal["impute", "drop", "raise"]
 NAMED_ROWS = 20
 
 
@@ -67,12 +66,12 @@ class Cleaner:
             batch = Batch(block, labels, places)
         weights = None
         if self.roles.weights is not None:
-            block, weights = block.columns(slice(0, d)), block.columns(slice(d, None)).to_numpy()[:, 0]
-        tally, gaps = Tally(), block.gaps_per_row()
-        if gaps is not None:
+            block, weights = block[:, :d], to_numpy(block[:, d:])[:, 0]
+        tally = Tally()
+        if has_missing(block):
             if self.missing == "raise":
                 raise self.bad_cell(batch, gaps=True) or AssertionError
-            left_out, tally = self._left_out(block, gaps, places)
+            left_out, tally = self._left_out(block, missing_per_row(block), places)
             if left_out.any():
                 kept = np.flatnonzero(~left_out)
                 block, labels, places = Batch(block, labels, places).taken(kept)
@@ -86,15 +85,15 @@ class Cleaner:
             )
         block.weights = weights
         ends = (int(places[0]), int(places[-1])) if len(places) else ()
-        has_holes = bool(ends) and ends[1] - ends[0] >= len(places)
-        return Batch(block, labels, places), replace(tally, rows=len(places), ends=ends, has_holes=has_holes)
+        has_holes = len(places) > 0 and places[-1] - places[0] >= len(places)
+        return Batch(block, labels, places), replace(tally, rows=len(places), ends=ends, has_holes=bool(has_holes))
 
     def _left_out(self, block: Block, gaps: Array, places: Array) -> tuple[Array, Tally]:
         """Which rows are not analysed, given the number of gaps in each."""
         empty = gaps == block.shape[1]
         named = tuple(places[empty][:NAMED_ROWS].tolist())
         if self.keeps_empty and self.missing == "impute":
-            estimated = np.isnan(block.taken(np.flatnonzero((gaps > 0) & ~empty)).to_numpy()).sum(axis=0)
+            estimated = np.isnan(to_numpy(block[np.flatnonzero((gaps > 0) & ~empty)])).sum(axis=0)
             return np.zeros_like(empty), Tally(empty_places=named, blank=int(empty.sum()), estimated=estimated)
         dropped = (gaps > 0) & ~empty & (self.missing == "drop")
         return dropped | empty, Tally(0, int(dropped.sum()), int(gaps[dropped].sum()), int(empty.sum()), named)
@@ -102,14 +101,14 @@ class Cleaner:
     def _with_gaps(self, block: Block) -> Block:
         if not block.is_dense:
             raise self.table.error("a sparse matrix cannot have gaps. Leave out ", Option("gap_markers"), ".")
-        values, markers = block.to_numpy(), np.array(self.gap_values)
+        values, markers = to_numpy(block), np.array(self.gap_values)
         with np.errstate(over="ignore"):
             values[np.isin(values, [markers, markers.astype("f4")])] = np.nan
         return DenseBlock(values.astype(block.contract.dtype, copy=False))
 
     def bad_cell(self, batch: Batch, gaps: bool) -> EigenlensError | None:
         """The error for the batch's first infinity or, if those are refused, gap."""
-        if (found := batch.numbers.columns(slice(0, len(self.roles.numbers))).first_bad_cell(gaps)) is None:
+        if (found := first_bad_cell(batch.numbers[:, : len(self.roles.numbers)], gaps)) is None:
             return None
         row, column, value = found
         where = self.table.where(batch.places[row], self.roles.numbers[column])

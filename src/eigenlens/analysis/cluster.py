@@ -8,11 +8,11 @@ from functools import partial
 from operator import attrgetter
 from typing import Any, NamedTuple
 
-from ..core.blocks.base import Block
-from ..core.contract import DOUBLE
-from ..core.sources.base import Merged, Source
+from ..contract import DOUBLE
 from ..errors import EigenlensError
 from ..io.table import Batch
+from ..matrix.block import Block
+from ..matrix.source import Merged, Source
 from .audit import Audit, Auditor
 
 
@@ -32,7 +32,7 @@ class FileOnCluster(Source):
             import dask
             from distributed import Client
 
-            from ..core.sources.cluster import ClusterSource
+            from ..backends.dask import ClusterSource, Parts
         except ImportError:
             raise EigenlensError("Running on a cluster needs Dask. Install eigenlens with its dask extra.") from None
         clean = auditor.clean
@@ -45,11 +45,11 @@ class FileOnCluster(Source):
             raise EigenlensError(f"No Dask scheduler answers at {scheduler} ({error}). Check the address.") from None
         weakref.finalize(self, client.close)
         self.n_columns, self.contract, self.report = len(clean.roles.numbers), DOUBLE, report
-        self.with_audits = ClusterSource(parts, partial(_cleaned, auditor), None, self.n_columns, DOUBLE, client)
+        self.with_audits = ClusterSource(Parts(parts, partial(_cleaned, auditor), None), self.n_columns, DOUBLE, client)
         self.inner = self.with_audits.mapped(attrgetter("result"))
-        self.widest_scatter = self.inner.widest_scatter
+        self.largest_square = self.inner.largest_square
 
-    def reduce(self, function: Callable[[Block], Merged]) -> Merged:
+    def reduce(self, function: Callable[[Block], Merged], size: int = 0, is_square: bool = False) -> Merged:
         def audited(cleaned: Any) -> _Audited:
             return _Audited(function(cleaned.result), cleaned.audit)
 

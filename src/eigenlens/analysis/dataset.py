@@ -8,15 +8,16 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
-from ..core import memory
-from ..core.blocks.dense import stacked
-from ..core.sources.base import Source
-from ..core.sources.stream import StreamSource
-from ..core.threads import ahead, spans
 from ..data.inputs import in_memory
 from ..errors import EigenlensError, Option, Wording
 from ..io.table import BATCH_CELLS, Batch, Table
 from ..io.writers import as_text
+from ..matrix import memory
+from ..matrix.block import expect_rows
+from ..matrix.dense import stacked
+from ..matrix.source import Source
+from ..matrix.stream import Stream
+from ..matrix.threads import ahead, spans
 from .audit import Audit, Auditor
 from .cleaning import Cleaner, Tally
 from .request import Request
@@ -57,7 +58,7 @@ class Dataset:
                 found = Audit(tally)
             batch.numbers.first_row = audit.tally.rows
             if not self.is_held:
-                batch.numbers.expect_rows(int(self.table.rows))
+                expect_rows(batch.numbers, int(self.table.rows))
             audit += found
             if len(batch.places):
                 yield batch
@@ -98,10 +99,10 @@ class Dataset:
 
             assert self.auditor is not None
             return FileOnCluster(self.auditor, self.scheduler, self._record)
-        stream = StreamSource(lambda: (batch.numbers for batch in self._read([])), len(self.names))
+        stream = Stream(lambda: (batch.numbers for batch in self._read([])), len(self.names))
         if self.device is None:
             return stream
-        from ..core.sources.device import on_device
+        from ..backends.gpu import on_device
 
         return on_device(stream, self.device)
 

@@ -9,13 +9,14 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from ..core.blocks.dense import DenseBlock
 from ..errors import UndefinedError, worded
 from ..io.outputs import Outputs
 from ..io.table import Batch
 from ..io.writers import Labelled
-from . import modelfile, rows, suggest, uncertainty, variables
-from .limits import Limits, limits
+from ..matrix.dense import DenseBlock
+from ..model.file import Contents, Limits
+from . import rows, suggest, uncertainty, variables
+from .limits import limits
 from .roles import other_way_round
 from .rotation import Rotation, rotate
 from .saved import SavedModel
@@ -25,16 +26,16 @@ from .supplementary import Supplementary, supplementary
 
 class Findings:
     def __init__(self, study: Study, fitted_rows: bool = True) -> None:
-        self.study, self.model, self.fitted_rows = study, study.model, fitted_rows
+        self.study, self.decomposition, self.fitted_rows = study, study.decomposition, fitted_rows
 
     @cached_property
     def suggestions(self) -> tuple[dict[str, int], dict[str, str]]:
-        return suggest.quick(self.model)
+        return suggest.quick(self.decomposition)
 
     @cached_property
     def limits(self) -> Limits:
-        source = None if self.model.knows_all_shares or not self.fitted_rows else self.study.source
-        return limits(self.model, self.study.request.confidence, source)
+        source = None if self.decomposition.knows_whole_spectrum or not self.fitted_rows else self.study.source
+        return limits(self.decomposition, self.study.request.confidence, source)
 
     @cached_property
     def adequacy(self) -> variables.Adequacy | str:
@@ -47,7 +48,7 @@ class Findings:
     @cached_property
     def rotation(self) -> Rotation | None:
         method = self.study.request.rotate
-        return None if method is None else rotate(self.model, method)
+        return None if method is None else rotate(self.decomposition, method)
 
     @cached_property
     def supplementary(self) -> Supplementary:
@@ -59,17 +60,19 @@ class Findings:
 
     @cached_property
     def odd_count(self) -> int:
-        return sum(rows.count_over(*rows.t2_and_q(self.model, each), self.limits) for each in self.study.scored())
+        return sum(
+            rows.count_over(*rows.t2_and_q(self.decomposition, each), self.limits) for each in self.study.scored()
+        )
 
     def cautions(self, with_limits: bool = True, for_command: bool = False) -> list[str]:
         dataset = self.study.dataset
         layout = other_way_round(dataset.table, dataset.roles)
         return (
             [worded(layout, for_command)] * bool(layout)
-            + uncertainty.dominant_column(self.model, self.study.names)
+            + uncertainty.dominant_column(self.decomposition, self.study.names)
             + self._dominant_rows
-            + uncertainty.close_eigenvalues(self.model)
-            + uncertainty.heavy_weights(self.model)
+            + uncertainty.close_eigenvalues(self.decomposition)
+            + uncertainty.heavy_weights(self.decomposition)
             + (uncertainty.tight_limits(*self._over_limits, self.limits) if with_limits else [])
         )
 
@@ -78,21 +81,20 @@ class Findings:
         """How many rows were looked at, and how many of them are over a limit. A streamed file's sample will do."""
         audit = self.study.dataset.audit
         if audit is None or audit.glimpse is None:
-            return self.model.count, self.odd_count
+            return self.decomposition.count, self.odd_count
         sample = np.concatenate(audit.glimpse.sample)
         scored = self.study.score(Batch(DenseBlock(sample), pl.DataFrame(), np.arange(len(sample))))
-        return len(sample), rows.count_over(*rows.t2_and_q(self.model, scored), self.limits)
+        return len(sample), rows.count_over(*rows.t2_and_q(self.decomposition, scored), self.limits)
 
     @cached_property
     def saved(self) -> SavedModel:
-        study, rotation = self.study, self.rotation
-        names = tuple(study.names) if study.dataset.table.has_names else None
-        score_map = None if rotation is None else rotation.score_map
-        missing, markers = study.request.missing, study.request.reading.gap_markers
-        return SavedModel(modelfile.Contents(self.model, names, self.limits, False, missing, score_map, markers))
+        score_map = None if self.rotation is None else self.rotation.score_map
+        return SavedModel(Contents(self.study.model, self.limits, rotation=score_map))
 
     def loadings_table(self) -> Labelled:
-        parts = {"PC": variables.loadings(self.model)} | ({"RC": self.rotation.loadings} if self.rotation else {})
+        parts = {"PC": variables.loadings(self.decomposition)} | (
+            {"RC": self.rotation.loadings} if self.rotation else {}
+        )
         columns = {
             name: column
             for prefix, values in parts.items()
@@ -107,12 +109,12 @@ class Findings:
 
     def to_dict(self) -> dict[str, Any]:
         """Plain lists and numbers. What is undefined for this data is left out, and `absent` says why."""
-        study, model, tally = self.study, self.model, self.study.dataset.tally
-        correlations, (suggested, unanswered) = variables.correlations(model), self.suggestions
+        study, pca, tally = self.study, self.decomposition, self.study.dataset.tally
+        correlations, (suggested, unanswered) = variables.correlations(pca), self.suggestions
         absent = {f"suggested.{name}": reason for name, reason in unanswered.items()}
         absent |= {f"limits.{name}": reason for name, reason in self.limits.absent.items()}
         result: dict[str, Any] = {
-            "rows": model.count,
+            "rows": pca.count,
             "columns": study.names,
             "set_aside": study.dataset.roles.set_aside,
             "constant_columns": study.constant,
@@ -120,23 +122,23 @@ class Findings:
             "dropped_rows": tally.dropped,
             "empty_rows": tally.empty,
             "read_as": study.dataset.table.read_as,
-            "standardized": model.scaling.standardize,
-            "n_components": model.k,
+            "standardized": pca.scaling.standardize,
+            "n_components": pca.k,
             "n_components_reason": study.why_this_many,
-            "solver": model.solver,
-            "explained_variance_ratio": model.shares[: model.k].tolist(),
-            "components": model.components.tolist(),
+            "solver": pca.solver,
+            "explained_variance_ratio": pca.variance_ratios[: pca.k].tolist(),
+            "components": pca.components.tolist(),
             "variables": {
                 "correlations": correlations.tolist(),
                 "cos2": (correlations**2).tolist(),
-                "contributions": variables.contributions(model).tolist(),
+                "contributions": variables.contributions(pca).tolist(),
             },
             "suggested": suggested,
             "limits": {name: value for name, value in self.limits._asdict().items() if isinstance(value, float)},
             "cautions": self.cautions(for_command=True),
         }
-        if model.total < 1e150:
-            result["eigenvalues"] = model.variances.tolist()
+        if pca.total_deviation < 1e150:
+            result["eigenvalues"] = pca.eigenvalues.tolist()
         else:
             absent["eigenvalues"] = "they are too large for float64"
         if isinstance(self.adequacy, str):

@@ -3,37 +3,26 @@
 from __future__ import annotations
 
 import math
-from typing import NamedTuple
 
 import numpy as np
 
-from ..core.contract import DOUBLE
-from ..core.model import Model
-from ..core.sources.base import Source
-from ..core.types import Array
+from ..arrays import Array
+from ..contract import DOUBLE
+from ..matrix.source import Source
+from ..methods.decomposition import Decomposition
+from ..model.file import Limits
 
 PROBES = 32
 WIDEST_SIMULATED = 1500
 
 
-class Limits(NamedTuple):
-    """A normal row exceeds each with probability 1 - `confidence`. `absent` says why any is None."""
-
-    confidence: float
-    t2: float | None  # for the fitted rows
-    t2_new: float | None
-    q: float | None
-    q_new: float | None
-    absent: dict[str, str]
-
-
-def limits(model: Model, confidence: float, source: Source | None = None) -> Limits:
+def limits(pca: Decomposition, confidence: float, source: Source | None = None) -> Limits:
     """`source`, the fitted rows, is read only if the model does not know its smaller eigenvalues."""
     from scipy.special import betaincinv, fdtri
 
-    n, k, absent = model.weight, int(np.count_nonzero(model.deviations)), {}
+    n, k, absent = pca.weight, int(np.count_nonzero(pca.deviations)), {}
     t2 = t2_new = q = q_new = None
-    divisor = n - model.ddof
+    divisor = n - pca.ddof
     if k and n > k + 1:
         t2 = (n - 1) * divisor / n * float(betaincinv(k / 2, (n - k - 1) / 2, confidence))
     else:
@@ -43,46 +32,49 @@ def limits(model: Model, confidence: float, source: Source | None = None) -> Lim
     else:
         absent["t2_new"] = "it needs more rows than components"
 
-    left = model.shares[model.k :]
-    if model.left_over <= 10 * model.shape.least_share or model.k >= model.shape.rank:
+    left = pca.variance_ratios[pca.k :]
+    if pca.residual_ratio <= 10 * pca.shape.least_ratio or pca.k >= pca.shape.rank:
         absent["q"] = absent["q_new"] = "the kept components leave nothing over; keep fewer to have a Q"
-    elif model.knows_all_shares:
+    elif pca.knows_whole_spectrum:
         q = chi_square_sum_quantile(left[left > 0], 1.0, confidence)
     elif source is None:
         absent["q"] = absent["q_new"] = "the smaller eigenvalues were not computed; fit with analyze to have a Q"
     else:
-        q = _from_moments(model.left_over, *_residual_moments(model, source), confidence)
+        q = _from_moments(pca.residual_ratio, *_residual_moments(pca, source), confidence)
     if q is not None:
-        q *= model.total * model.total
+        q *= pca.total_deviation * pca.total_deviation
         if not 0 < q < math.inf:
             q, absent["q"] = None, "the squares of these values are outside the range of float64"
             absent["q_new"] = absent["q"]
         elif n > k + 2:
-            q_new = _q_for_new_rows(model, q, k, confidence)
+            q_new = _q_for_new_rows(pca, q, k, confidence)
         else:
             absent["q_new"] = "it needs at least 3 more rows than components"
     return Limits(confidence, t2, t2_new, q, q_new, absent)
 
 
-def _q_for_new_rows(model: Model, q: float, k: int, confidence: float) -> float:
+def _q_for_new_rows(pca: Decomposition, q: float, k: int, confidence: float) -> float:
     """The components are partly fitted to the noise in their own rows, so new rows lie further from them."""
-    n, rank = model.weight, int(np.count_nonzero(model.shares))
-    if not model.knows_all_shares or rank > WIDEST_SIMULATED or n > 300 * rank:
-        return q * (n - model.ddof) / (n - 1 - k) * (1 + 1 / n) * (n - 2) / (n - 2 - k)  # as in regression
+    n, rank = pca.weight, int(np.count_nonzero(pca.variance_ratios))
+    if not pca.knows_whole_spectrum or rank > WIDEST_SIMULATED or n > 300 * rank:
+        return q * (n - pca.ddof) / (n - 1 - k) * (1 + 1 / n) * (n - 2) / (n - 2 - k)  # as in regression
     # A new row also had no part in the means, nor in the scales.
-    sample = _left_out_q(model, k) * (1 + 1 / n) * ((n - 1) / (n - 3) if model.scaling.standardize else 1)
+    sample = _left_out_q(pca, k) * (1 + 1 / n) * ((n - 1) / (n - 3) if pca.scaling.standardize else 1)
     mean = float(sample.mean())
     second, third = float(np.var(sample / mean)) / 2, float(np.mean((sample / mean - 1) ** 3)) / 8
-    return max(q, mean * _from_moments(1, second, max(third, second**2), confidence) * model.total * model.total)
+    return max(
+        q,
+        mean * _from_moments(1, second, max(third, second**2), confidence) * pca.total_deviation * pca.total_deviation,
+    )
 
 
-def _left_out_q(model: Model, k: int) -> Array:
+def _left_out_q(pca: Decomposition, k: int) -> Array:
     """Q, as a share of the total variance, of rows that are left out of the fit, by seeded simulation.
 
     Given their eigenvalues, normal rows are a random orthonormal frame, so the real rows are not needed.
     """
-    shares, rng = model.shares[model.shares > 0], np.random.default_rng(0)
-    rank, rows = len(shares), max(round(model.weight) - model.scaling.center, len(shares))
+    shares, rng = pca.variance_ratios[pca.variance_ratios > 0], np.random.default_rng(0)
+    rank, rows = len(shares), max(round(pca.weight) - pca.scaling.center, len(shares))
     held = min(1 + rows // 40, 100)
     draws = min(max(1000 // held, 100), 3 + 10**8 // rank**3)
     frame = rng.standard_normal((draws, min(rows, rank + 400), held))
@@ -119,10 +111,10 @@ def _from_moments(first: float, second: float, third: float, probability: float)
     return first - weight * freedom + chi_square_sum_quantile(np.array([weight]), freedom, probability)
 
 
-def _residual_moments(model: Model, source: Source) -> tuple[float, float]:
+def _residual_moments(pca: Decomposition, source: Source) -> tuple[float, float]:
     """The sums of squares and cubes of the shares left over, estimated from two products with random vectors."""
-    scaling, axes = model.scaling, model.components.T.astype(float)
-    factors = (scaling.active / scaling.scale / model.total / math.sqrt(model.weight - model.ddof))[:, None]
+    scaling, axes = pca.scaling, pca.components.T.astype(float)
+    factors = (scaling.active / scaling.scale / pca.total_deviation / math.sqrt(pca.weight - pca.ddof))[:, None]
 
     def residual_product(vectors: Array) -> Array:
         scaled = (vectors - axes @ (axes.T @ vectors)) * factors

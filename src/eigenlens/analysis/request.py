@@ -7,7 +7,7 @@ from typing import Any
 
 from ..io.opening import open_table
 from ..io.table import Reading, Table
-from .cleaning import Missing
+from ..model.model import Missing
 from .roles import Choice
 
 

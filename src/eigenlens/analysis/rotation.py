@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..core.model import Model
-from ..core.types import Array
+from ..arrays import Array
 from ..errors import ConvergenceError, EigenlensError
+from ..methods.decomposition import Decomposition
 from .variables import loadings
 
 MOST_SWEEPS = 5000
@@ -23,12 +23,12 @@ class Rotation(NamedTuple):
     correlations: Array  # between the rotated components
 
 
-def rotate(model: Model, method: str) -> Rotation:
+def rotate(pca: Decomposition, method: str) -> Rotation:
     """Components without variance are left out."""
     if method not in ("varimax", "promax"):
         raise EigenlensError(f"The rotation {method!r} must be 'varimax' or 'promax'.")
-    k = int(np.count_nonzero(model.deviations))
-    start = loadings(model)[:, :k] / model.total
+    k = int(np.count_nonzero(pca.deviations))
+    start = loadings(pca)[:, :k] / pca.total_deviation
     turn = _varimax(start)
     if method == "promax":
         turn = turn @ _promax(start @ turn)
@@ -36,9 +36,9 @@ def rotate(model: Model, method: str) -> Rotation:
     order = np.argsort(-(turned**2).sum(axis=0), kind="stable")
     turn = (turn * np.sign(turned[np.abs(turned).round(12).argmax(axis=0), np.arange(k)]))[:, order]
     inverse = np.linalg.inv(turn)
-    score_map = np.zeros((model.k, k))
-    score_map[:k] = inverse.T / model.deviations[:k, None]
-    return Rotation(method, start @ turn * model.total, score_map, inverse @ inverse.T)
+    score_map = np.zeros((pca.k, k))
+    score_map[:k] = inverse.T / pca.deviations[:k, None]
+    return Rotation(method, start @ turn * pca.total_deviation, score_map, inverse @ inverse.T)
 
 
 def _varimax(start: Array) -> Array:

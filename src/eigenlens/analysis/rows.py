@@ -10,15 +10,15 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from ..core import threads
-from ..core.blocks.base import Block
-from ..core.contract import DOUBLE
-from ..core.model import Model
-from ..core.types import Array
+from ..arrays import Array
+from ..contract import DOUBLE
 from ..io.outputs import Outputs
 from ..io.table import Batch
 from ..io.writers import Labelled, as_text, write_rows
-from .limits import Limits
+from ..matrix import threads
+from ..matrix.block import Block, pieces, standardized, to_numpy
+from ..methods.decomposition import Decomposition
+from ..model.file import Limits
 from .study import Scored, Study, component_names
 
 HUGE = 1e300  # stands for a distance that overflows
@@ -42,7 +42,8 @@ def scores(study: Study, score_map: Array | None = None, whiten: bool = False) -
     """PC1, PC2, ... and, with the `score_map` of a rotation, RC1, RC2, ..."""
     for batch, values, _ in study.scored(residuals=False):
         frame = _frame(
-            values * study.model.whitening.astype(values.dtype) if whiten else values, component_names(study.model.k)
+            values * study.decomposition.whitening.astype(values.dtype) if whiten else values,
+            component_names(study.decomposition.k),
         )
         if score_map is not None:
             frame = frame.hstack(
@@ -54,32 +55,36 @@ def scores(study: Study, score_map: Array | None = None, whiten: bool = False) -
 def cos2(study: Study) -> Iterator[Results]:
     """The share of each row's squared distance from the centre that each component shows; 0 at the centre."""
     for batch, values, q in study.scored():
-        squares = (values / study.model.total) ** 2
+        squares = (values / study.decomposition.total_deviation) ** 2
         lengths = (squares.sum(axis=1) + q)[:, None]
         shares = np.divide(squares, lengths, out=np.zeros_like(squares), where=lengths > 0)
-        yield Results(batch, _frame(shares, component_names(study.model.k)))
+        yield Results(batch, _frame(shares, component_names(study.decomposition.k)))
 
 
-def contribution_shares(model: Model, scored: Scored) -> Array:
-    return (scored.scores * model.whitening) ** 2 * _weights(scored.batch.numbers) / (model.weight - model.ddof)
+def contribution_shares(pca: Decomposition, scored: Scored) -> Array:
+    return (scored.scores * pca.whitening) ** 2 * _weights(scored.batch.numbers) / (pca.weight - pca.ddof)
 
 
 def contributions(study: Study) -> Iterator[Results]:
     """Each row's percentage of each component's variance. The uncertainty of estimated gaps belongs to no row."""
     for scored in study.scored(residuals=False):
         yield Results(
-            scored.batch, _frame(100 * contribution_shares(study.model, scored), component_names(study.model.k))
+            scored.batch,
+            _frame(100 * contribution_shares(study.decomposition, scored), component_names(study.decomposition.k)),
         )
 
 
 def filled(study: Study) -> Iterator[Results]:
     for batch in study.dataset.batches():
-        yield Results(batch, _frame(study.model.without_gaps(batch.numbers).to_numpy(), study.names))
+        yield Results(batch, _frame(to_numpy(study.model.prepared(batch.numbers)), study.names))
 
 
-def t2_and_q(model: Model, scored: Scored) -> tuple[Array, Array]:
+def t2_and_q(pca: Decomposition, scored: Scored) -> tuple[Array, Array]:
     with np.errstate(over="ignore"):
-        t2, q = ((scored.scores * model.whitening) ** 2).sum(axis=1), scored.q * model.total * model.total
+        t2, q = (
+            ((scored.scores * pca.whitening) ** 2).sum(axis=1),
+            scored.q * pca.total_deviation * pca.total_deviation,
+        )
     return np.minimum(t2, HUGE), np.minimum(q, HUGE)
 
 
@@ -89,7 +94,7 @@ def _over(values: Array, limit: float | None) -> Array:
 
 def distances(study: Study, t2_limit: float | None, q_limit: float | None) -> Iterator[Results]:
     for scored in study.scored():
-        t2, q = t2_and_q(study.model, scored)
+        t2, q = t2_and_q(study.decomposition, scored)
         yield Results(
             scored.batch, pl.DataFrame({"T2": t2, "Q": q, "over_T2": _over(t2, t2_limit), "over_Q": _over(q, q_limit)})
         )
@@ -100,16 +105,17 @@ def count_over(t2: Array, q: Array, limits: Limits) -> int:
     return int(np.count_nonzero(_over(t2, limits.t2) | _over(q, limits.q)))
 
 
-def variable_contributions(model: Model, block: Block, most: float = np.inf) -> tuple[Array, Array]:
+def variable_contributions(study: Study, block: Block, most: float = np.inf) -> tuple[Array, Array]:
     """Each variable's part in each row's T² and Q. A row of either sums to that statistic.
 
     Rows are scaled down, if need be, to at most `most` times the model's total spread.
     """
-    rows = model.without_gaps(block).prepared(model.scaling.centre, model.distance_factors, DOUBLE.dtype)
-    if max(rows.max(initial=0), -rows.min(initial=0)) > most * model.total:
-        rows /= np.maximum(1, np.abs(rows).max(axis=1, keepdims=True) / (most * model.total))
-    values = rows @ model.components.T
-    for_t2, for_q = (values * model.whitening**2) @ model.components, values @ model.components
+    pca = study.decomposition
+    rows = standardized(study.model.prepared(block), pca.scaling.centre, pca.distance_factors, DOUBLE.dtype)
+    if max(rows.max(initial=0), -rows.min(initial=0)) > most * pca.total_deviation:
+        rows /= np.maximum(1, np.abs(rows).max(axis=1, keepdims=True) / (most * pca.total_deviation))
+    values = rows @ pca.components.T
+    for_t2, for_q = (values * pca.whitening**2) @ pca.components, values @ pca.components
     for_t2 *= rows
     for_q -= rows
     return for_t2, np.square(for_q, out=for_q)
@@ -119,7 +125,7 @@ def _causes(study: Study, block: Block, t2_limit: float | None, q_limit: float |
     """For each row, the variables that contribute most to whichever statistic is further over its limit."""
 
     def of(piece: Block) -> list[str]:
-        for_t2, parts = variable_contributions(study.model, piece, most=1e30)
+        for_t2, parts = variable_contributions(study, piece, most=1e30)
         by_t2 = for_t2.sum(axis=1) / (t2_limit or np.inf) >= parts.sum(axis=1) / (q_limit or np.inf)
         parts[by_t2] = np.maximum(for_t2[by_t2], 0)
         totals, every, leaders = parts.sum(axis=1), np.arange(len(parts)), []
@@ -132,16 +138,14 @@ def _causes(study: Study, block: Block, t2_limit: float | None, q_limit: float |
             for row in zip(*leaders, strict=True)
         ]
 
-    return list(chain.from_iterable(threads.run(of, [piece for _, piece in block.pieces()])))
+    return list(chain.from_iterable(threads.run(of, [piece for _, piece in pieces(block)])))
 
 
 def causes_at(study: Study, places: Array, t2_limit: float | None, q_limit: float | None) -> dict[int, str]:
     found: dict[int, str] = {}
     for batch in study.dataset.batches():
         which = np.flatnonzero(np.isin(batch.places, places))
-        found |= zip(
-            batch.places[which].tolist(), _causes(study, batch.numbers.taken(which), t2_limit, q_limit), strict=True
-        )
+        found |= zip(batch.places[which].tolist(), _causes(study, batch.numbers[which], t2_limit, q_limit), strict=True)
     return found
 
 

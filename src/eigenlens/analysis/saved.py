@@ -7,21 +7,23 @@ import warnings
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 
-from ..core.types import Array
+from ..arrays import Array
 from ..data.frames import column_names, library_of
 from ..data.projection import Projection
-from ..errors import Option, UndefinedError, listed
+from ..errors import Option, UndefinedError, Wording, listed
 from ..io.opening import open_table
 from ..io.outputs import Outputs
 from ..io.table import Reading, Table
-from . import modelfile, rows
-from .cleaning import Missing
+from ..model import file as modelfile
+from ..model.file import Limits
+from ..model.model import Missing
+from . import rows
 from .dataset import Dataset
-from .limits import Limits, limits
+from .limits import limits
 from .request import Request
 from .roles import Roles, guess
 from .study import Study, component_names
@@ -42,30 +44,28 @@ class SavedModel:
 
     @staticmethod
     def of(projection: Projection) -> SavedModel:
-        model, names, whiten, imputes = projection
-        return SavedModel(
-            modelfile.Contents(model, names, limits(model, 0.95), whiten, "impute" if imputes else "raise")
-        )
+        model = projection.model
+        return SavedModel(modelfile.Contents(model, limits(model.decomposition, 0.95), projection.whiten))
 
     @property
     def columns(self) -> list[str] | None:
         """The names of the fitted columns, if they had any."""
-        return None if self.contents.names is None else list(self.contents.names)
+        return None if self.contents.model.schema.names is None else list(self.contents.model.schema.names)
 
     @property
     def components(self) -> Array:
         """Of shape (k, d)."""
-        return self.contents.model.components
+        return self.contents.model.decomposition.components
 
     @property
     def eigenvalues(self) -> Array:
         """The variance along each component."""
-        return self.contents.model.variances
+        return self.contents.model.decomposition.eigenvalues
 
     @property
     def explained_variance_ratio(self) -> Array:
         """Each component's share of the total variance."""
-        return self.contents.model.shares[: self.contents.model.k]
+        return self.contents.model.decomposition.variance_ratios[: self.contents.model.decomposition.k]
 
     @property
     def limits(self) -> Limits:
@@ -84,7 +84,7 @@ class SavedModel:
     def transform(self, data: Any, **options: Any) -> Any:
         """The scores of new rows: a table with their labels for a path or a frame, and an array for an array."""
         is_table = isinstance(data, str | os.PathLike | dict) or library_of(data)
-        if not (is_table or options or self.contents.rotation is not None or self.contents.gap_markers):
+        if not (is_table or options or self.contents.rotation is not None or self.contents.model.schema.gap_markers):
             return self._projection.scores(data)
         study = self.new_rows(data, **options)
         if is_table:
@@ -93,7 +93,7 @@ class SavedModel:
 
     def inverse_transform(self, scores: Any) -> Any:
         """An array of the rows that have these scores, in the original units."""
-        names = component_names(self.contents.model.k)
+        names = component_names(self.contents.model.decomposition.k)
         if library_of(scores) and set(names) <= set(column_names(scores)):
             scores = scores[names] if library_of(scores) == "pandas" else scores.select(names)
         elif self.contents.rotation is not None and np.ndim(scores) == 2:
@@ -128,24 +128,24 @@ class SavedModel:
 
     def applied_to(self, data: Any, reading: Reading, missing: Missing | None = None) -> Study:
         """New rows under this model. Gaps are treated as in the fit, unless `missing` says otherwise."""
-        markers = tuple(dict.fromkeys((*self.contents.gap_markers, *reading.gap_markers)))
-        reading = replace(reading, expected=self.contents.names or (), gap_markers=markers)
-        request = Request(missing=missing or cast(Missing, self.contents.missing), reading=reading)
+        markers = tuple(dict.fromkeys((*self.contents.model.schema.gap_markers, *reading.gap_markers)))
+        reading = replace(reading, expected=self.contents.model.schema.names or (), gap_markers=markers)
+        request = Request(missing=missing or self.contents.model.schema.missing, reading=reading)
         table = open_table(data, reading)
-        return Study(request, Dataset(table, self._roles(table), request, is_new=True), self.contents.model)
+        return Study(request, Dataset(table, self._roles(table), request, is_new=True), self.contents.model.imputing())
 
     def _roles(self, table: Table) -> Roles:
-        names, d = self.contents.names, self.components.shape[1]
+        names, d = self.contents.model.schema.names, self.components.shape[1]
         table.settle(column for column, kind in enumerate(table.kinds) if kind == "empty" and column in table.unnamed)
         guessed, padding = guess(table), table.padding
         if names is not None and table.has_names:
             index = {name: column for column, name in enumerate(table.columns)}
             if absent := [name for name in names if name not in index]:
+                turning: list[Wording] = [" If it has a row for each variable, pass ", Option("transpose", True), "."]
                 raise table.error(
                     f"it lacks {listed(absent)}, which the model needs. It has {listed(table.columns, 12)}. Add or "
                     "rename columns.",
-                    *[" If it has a row for each variable, pass ", Option("transpose", True), "."]
-                    * (len(absent) == d and not table.options.transpose),
+                    *turning * (len(absent) == d and not table.options.transpose),
                 )
             numbers = [index[name] for name in names]
         else:
@@ -173,8 +173,7 @@ class SavedModel:
 
     @property
     def _projection(self) -> Projection:
-        model, names, _, whiten, missing, *_ = self.contents
-        return Projection(model, names, whiten, missing == "impute")
+        return Projection(self.contents.model, self.contents.whiten)
 
     def __repr__(self) -> str:
         return "SavedModel({} components of {:,} columns)".format(*self.components.shape)

@@ -9,18 +9,20 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..core import keep
-from ..core.driver import fit_source
-from ..core.gaps.rounds import filled
-from ..core.keep import Keep, Shape
-from ..core.model import Model
-from ..core.moments import Moments
-from ..core.settings import Settings
-from ..core.sources.array import ArraySource
-from ..core.sources.base import Source
-from ..core.types import Array
+from ..arrays import Array
+from ..contract import DOUBLE
 from ..errors import EigenlensError, EmptyColumnsError, NotFiniteError, Option, listed
 from ..io.table import Batch, Misjudged, NewMarks
+from ..matrix.in_memory import InMemory
+from ..matrix.moments import Moments
+from ..matrix.source import Source
+from ..methods.decomposition import Decomposition
+from ..methods.missing.em import filled
+from ..model.model import Model, Schema
+from ..model.pipeline import fit_model
+from ..solvers import rank
+from ..solvers.problem import Settings
+from ..solvers.rank import RankRule, Shape
 from .dataset import Dataset
 from .request import Request
 from .roles import assign
@@ -44,22 +46,26 @@ class Study:
     gaps_by_column: Array | None = None
 
     @property
+    def decomposition(self) -> Decomposition:
+        return self.model.decomposition
+
+    @property
     def names(self) -> list[str]:
         return self.dataset.names
 
     @property
     def settings(self) -> Settings:
-        scaling = self.model.scaling
-        return Settings(keep.fixed(self.model.k), scaling.center, scaling.standardize, self.model.ddof)
+        scaling = self.decomposition.scaling
+        return Settings(rank.fixed(self.decomposition.k), scaling.center, scaling.standardize, self.decomposition.ddof)
 
     @cached_property
     def shape(self) -> Shape:
-        return self.model.shape
+        return self.decomposition.shape
 
     @cached_property
     def source(self) -> Source:
         """The rows, with any gaps filled."""
-        return self.dataset.source if self.model.gaps is None else filled(self.dataset.source, self.model.gaps)
+        return self.dataset.source if self.model.imputer is None else filled(self.dataset.source, self.model.imputer)
 
     @property
     def missing_cells(self) -> int:
@@ -67,7 +73,7 @@ class Study:
 
     @property
     def constant(self) -> list[str]:
-        return [self.names[column] for column in np.flatnonzero(self.model.scaling.deviations == 0)]
+        return [self.names[column] for column in np.flatnonzero(self.decomposition.scaling.deviations == 0)]
 
     def unchecked(self) -> list[str]:
         """After a pass over new rows: those of them, and the columns, about which the results say nothing."""
@@ -82,7 +88,11 @@ class Study:
 
     @property
     def why_this_many(self) -> str:
-        wanted, k, kept = self.request.n_components, self.model.k, self.model.shares[: self.model.k]
+        wanted, k, kept = (
+            self.request.n_components,
+            self.decomposition.k,
+            self.decomposition.variance_ratios[: self.decomposition.k],
+        )
         if isinstance(wanted, str):
             return f"chosen by the rule {wanted!r}"
         if isinstance(wanted, float):
@@ -105,12 +115,14 @@ class Study:
             raise self.dataset.bad_cell(error.is_gap) from None
 
     def score(self, batch: Batch, residuals: bool = True) -> Scored:
-        model = self.model
-        work = model.distances if residuals else model.transform
-        parts = ArraySource(batch.numbers).stack(lambda block: work(model.without_gaps(block)))
-        return (
-            Scored(batch, parts[:, :-1] * model.total, parts[:, -1]) if residuals else Scored(batch, parts, np.empty(0))
-        )
+        pca, source = self.decomposition, InMemory(self.model.prepared(batch.numbers))
+        if not residuals:
+            scoring = pca.scoring(source.contract.dtype)
+            return Scored(
+                batch, source.apply(lambda block, out: block.product(scoring, out), pca.k, scoring.dtype), np.empty(0)
+            )
+        parts = source.apply(lambda block, _: pca.distances(block), pca.k + 1, DOUBLE.dtype)
+        return Scored(batch, parts[:, :-1] * pca.total_deviation, parts[:, -1])
 
 
 def component_names(k: int, prefix: str = "PC") -> list[str]:
@@ -118,12 +130,12 @@ def component_names(k: int, prefix: str = "PC") -> list[str]:
 
 
 def _by_default(shares: Array, shape: Shape) -> int:
-    k = min(max(keep.reaching(DEFAULT_SHARE, shares, shape), FEWEST), MOST, shape.rank)
-    return k if k > len(shares) else max(1, min(k, int(np.count_nonzero(shares > shape.least_share * shares[0]))))
+    k = min(max(rank.reaching(DEFAULT_SHARE, shares, shape), FEWEST), MOST, shape.rank)
+    return k if k > len(shares) else max(1, min(k, int(np.count_nonzero(shares > shape.least_ratio * shares[0]))))
 
 
 def run(data: Any, request: Request) -> Study:
-    rule = Keep(_by_default, MOST) if request.n_components is None else keep.rule(request.n_components)
+    rule = RankRule(_by_default, MOST) if request.n_components is None else rank.rule(request.n_components)
     if rule.expected == 0:
         raise EigenlensError("An analysis needs at least 1 component. Ask for 1 or more.")
     if not 0.5 <= request.confidence < 1:
@@ -146,14 +158,15 @@ def run(data: Any, request: Request) -> Study:
             return study
 
 
-def _fitted(dataset: Dataset, rule: Keep, request: Request) -> Study:
+def _fitted(dataset: Dataset, rule: RankRule, request: Request) -> Study:
     table, source = dataset.table, dataset.source
-    side = min(source.n_columns, source.n_rows) if isinstance(source, ArraySource) else source.n_columns
-    if side <= WHOLE_SPECTRUM and rule is not keep.CROSS_VALIDATED:
+    side = min(source.n_columns, source.n_rows or source.n_columns)
+    if side <= WHOLE_SPECTRUM and rule is not rank.CROSS_VALIDATED:
         rule = rule._replace(needs_all=True)
     try:
         settings = Settings(rule, True, bool(request.standardize), request.ddof)
-        model, moments, survey = fit_source(source, settings, impute=True)
+        schema = Schema(tuple(dataset.names) if table.has_names else None, request.missing, request.reading.gap_markers)
+        model, moments, survey = fit_model(source, schema, settings)
     except NotFiniteError as error:
         raise dataset.bad_cell(error.is_gap) from None
     except EmptyColumnsError as error:
@@ -163,4 +176,4 @@ def _fitted(dataset: Dataset, rule: Keep, request: Request) -> Study:
         ) from None
     except EigenlensError as error:
         raise error.about(table.name, table.aside) from None
-    return Study(request, dataset, model, moments, None if survey is None else survey.cells)
+    return Study(request, dataset, model.imputing(), moments, None if survey is None else survey.cells)

@@ -8,13 +8,14 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from ..core.blocks.dense import DenseBlock
-from ..core.contract import DOUBLE
-from ..core.moments import Moments
-from ..core.threads import spans
-from ..core.types import Array
+from ..arrays import Array
+from ..contract import DOUBLE
 from ..io import cells
 from ..io.writers import as_text
+from ..matrix.dense import DenseBlock
+from ..matrix.moments import Moments
+from ..matrix.summarizing import summarize
+from ..matrix.threads import spans
 from .study import Scored, Study
 
 MOST_GROUPS, FEW_CODES = 500, 12
@@ -62,31 +63,38 @@ class _Groups:
         if len({*self.index, *present.head(self.most + 1)}) > self.most:
             return False
         codes = text.replace_strict(present, range(len(present)), return_dtype=pl.Int64).to_numpy()
-        block, scaling = study.model.without_gaps(scored.batch.numbers), study.model.scaling
+        block, scaling = study.model.prepared(scored.batch.numbers), study.decomposition.scaling
         weights = np.ones(len(codes)) if block.weights is None else block.weights
         sums = np.zeros((block.shape[1], len(present)))
         for span in spans(len(codes), max(1024, 2**21 // len(present))):
             members = (codes[span, None] == np.arange(len(present))) * weights[span, None]
-            sums += block.rows(span).back_project(scaling.centre, members, DOUBLE.dtype)
-        sums = np.vstack([np.bincount(codes, weights), sums / (scaling.scale * study.model.total)[:, None]])
+            sums += block[span].transposed_product(scaling.centre, members, DOUBLE.dtype)
+        sums = np.vstack(
+            [np.bincount(codes, weights), sums / (scaling.scale * study.decomposition.total_deviation)[:, None]]
+        )
         for name, column_sums in zip(present, sums.T, strict=True):
             position = self.index.setdefault(name, len(self.index))
             self.sums[position] = self.sums.get(position, 0) + column_sums
         return True
 
     def result(self, study: Study) -> Categories | None:
-        model, n = study.model, study.model.weight
+        pca, n = study.decomposition, study.decomposition.weight
         names = sorted(name for name, position in self.index.items() if self.sums[position][0] > 0)
-        if not 1 < len(names) < model.count:
+        if not 1 < len(names) < pca.count:
             return None
         sums = np.array([self.sums[self.index[name]] for name in names])
         weights, means = sums[:, :1], sums[:, 1:] / sums[:, :1]
-        centroids, lengths = means @ model.components.T, (means**2).sum(axis=1, keepdims=True)
-        standard = centroids * model.total * model.whitening * np.sqrt(n / (n - model.ddof))
+        centroids, lengths = means @ pca.components.T, (means**2).sum(axis=1, keepdims=True)
+        standard = centroids * pca.total_deviation * pca.whitening * np.sqrt(n / (n - pca.ddof))
         cos2 = np.divide(centroids**2, lengths, out=np.zeros_like(centroids), where=lengths > 0)
         v_tests = standard * np.sqrt(weights * max(n - 1, 0) / (n - weights))
         return Categories(
-            names, weights[:, 0], centroids * model.total, cos2, v_tests, (weights * standard**2).sum(axis=0) / n
+            names,
+            weights[:, 0],
+            centroids * pca.total_deviation,
+            cos2,
+            v_tests,
+            (weights * standard**2).sum(axis=0) / n,
         )
 
 
@@ -100,8 +108,8 @@ def supplementary(study: Study) -> Supplementary:
         for name, earlier in numeric.items():
             values = label_numbers(study, labels.get_column(name))
             known = np.isfinite(values)
-            both = np.column_stack([values, scored.scores * study.model.whitening])[known]
-            moments = DenseBlock(both, None if weights is None else weights[known]).summarize(True, DOUBLE.dtype)
+            both = np.column_stack([values, scored.scores * study.decomposition.whitening])[known]
+            moments = summarize(DenseBlock(both, None if weights is None else weights[known]), cross_products=True)
             numeric[name] = moments if earlier is None else earlier + moments
         coded = {name: each for name, each in coded.items() if each.add(study, scored, labels.get_column(name))}
         for name in list(groups):
@@ -124,6 +132,6 @@ def supplementary(study: Study) -> Supplementary:
         else:
             absent[name] = "it has one value for all rows, or another for each"
     for name, gathered in coded.items():
-        if 2 * len(gathered.index) <= study.model.count and (categories := gathered.result(study)):
+        if 2 * len(gathered.index) <= study.decomposition.count and (categories := gathered.result(study)):
             result.categories[name] = categories
     return result

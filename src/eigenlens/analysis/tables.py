@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from ..core.types import Array
+from ..arrays import Array
 from ..data.frames import library_of
 from ..io.writers import Labelled
 from . import rows

@@ -7,31 +7,30 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..core import memory
-from ..core.contract import DOUBLE
-from ..core.model import Model
-from ..core.types import Array
+from ..arrays import Array
 from ..errors import UndefinedError
+from ..matrix import memory
+from ..methods.decomposition import Decomposition
 from .study import Study
 
 WIDEST_ADEQUACY = 1500  # columns
 
 
-def loadings(model: Model) -> Array:
+def loadings(pca: Decomposition) -> Array:
     """Components scaled by their standard deviations: the covariances of prepared columns with unit-variance scores."""
-    return model.components.T * model.deviations
+    return pca.components.T * pca.deviations
 
 
-def correlations(model: Model) -> Array:
+def correlations(pca: Decomposition) -> Array:
     """0 for a constant column."""
-    spreads = model.spreads[:, None]
-    shares = model.components.T * np.sqrt(model.shares[: model.k])
+    spreads = pca.spreads[:, None]
+    shares = pca.components.T * np.sqrt(pca.variance_ratios[: pca.k])
     return np.clip(np.divide(shares, spreads, out=np.zeros(shares.shape), where=spreads > 0), -1, 1)
 
 
-def contributions(model: Model) -> Array:
+def contributions(pca: Decomposition) -> Array:
     """Each variable's percentage of each component."""
-    return 100 * model.components.T.astype(float) ** 2
+    return 100 * pca.components.T.astype(float) ** 2
 
 
 def strongest(weights: Array, most: int) -> Array:
@@ -41,11 +40,11 @@ def strongest(weights: Array, most: int) -> Array:
     return order[sizes[order] >= 0.25 * sizes.max()]
 
 
-def formula(model: Model, names: list[str], component: int, most: int = 8) -> str:
-    weights = model.components[component]
+def formula(pca: Decomposition, names: list[str], component: int, most: int = 8) -> str:
+    weights = pca.components[component]
     shown = np.argsort(-np.abs(weights).round(10), kind="stable")[:most]
     shown = shown[np.abs(weights[shown]) >= 0.005]
-    wrap = "z({})" if model.scaling.standardize else "({} - mean)"
+    wrap = "z({})" if pca.scaling.standardize else "({} - mean)"
     terms = " ".join(f"{'-' if weights[j] < 0 else '+'} {abs(weights[j]):.2f} {wrap.format(names[j])}" for j in shown)
     others = len(weights) - len(shown)
     return f"PC{component + 1} = {terms.removeprefix('+ ')}" + (
@@ -58,19 +57,19 @@ def correlation_matrix(study: Study) -> Array:
     d, moments = len(study.names), study.moments
     if moments is None or not moments.has_products:
         memory.require(32 * d * d, f"The {d:,} x {d:,} matrix", "Choose fewer columns.")
-        products = study.source.reduce(lambda block: block.summarize(True, DOUBLE.dtype))
+        products = study.source.moments(cross_products=True)
         moments = (
             products if moments is None or moments.unit is not None else replace(products, squares=moments.squares)
         )
     norms = np.sqrt(moments.squares)
-    inverse = np.divide(1, norms, out=np.zeros(d), where=study.model.scaling.deviations > 0)
+    inverse = np.divide(1, norms, out=np.zeros(d), where=study.decomposition.scaling.deviations > 0)
     matrix = np.clip(moments.products() * inverse * inverse[:, None], -1, 1)
     np.fill_diagonal(matrix, 1)
     return matrix
 
 
 def covariance_matrix(study: Study) -> Array:
-    deviations = study.model.scaling.deviations
+    deviations = study.decomposition.scaling.deviations
     return correlation_matrix(study) * deviations * deviations[:, None]
 
 
@@ -87,17 +86,17 @@ class Adequacy(NamedTuple):
 def adequacy(study: Study) -> Adequacy:
     from scipy.special import chdtrc
 
-    active = np.flatnonzero(study.model.scaling.active)
-    d, n = len(active), study.model.weight
+    active = np.flatnonzero(study.decomposition.scaling.active)
+    d, n = len(active), study.decomposition.weight
     if d < 2:
         raise UndefinedError("fewer than 2 columns vary")
-    if study.model.count <= d:
+    if study.decomposition.count <= d:
         raise UndefinedError("there are no more rows than columns, so the correlation matrix is singular")
     if d > WIDEST_ADEQUACY:
         raise UndefinedError(f"it is not computed for more than {WIDEST_ADEQUACY:,} columns")
     matrix = correlation_matrix(study)[np.ix_(active, active)]
     values, vectors = np.linalg.eigh(matrix)
-    error = 0.0 if study.moments is None else study.moments.error
+    error = 0.0 if study.moments is None else study.moments.rounding.bias
     if values[0] <= max(1e-12 * values[-1], 10 * error):
         raise UndefinedError("the correlation matrix is singular: some column is a combination of others")
     inverse = (vectors / values) @ vectors.T

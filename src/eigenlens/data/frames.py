@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from ..core.blocks.base import Block
-from ..core.blocks.dense import ColumnBlock, DenseBlock
-from ..core.types import Array
+from ..arrays import Array
 from ..errors import InputTypeError, listed
+from ..matrix.block import Block
+from ..matrix.dense import ColumnBlock, DenseBlock
 
 FRAME_LIBRARIES = frozenset({"pandas", "polars", "pyarrow", "modin", "cudf"})
 COLUMNWISE_FROM = 20_000  # rows
@@ -74,7 +74,7 @@ def _leaves_out_zeros(dtype: Any) -> bool:
 
 def _sparse_block(frame: Any) -> Block | None:
     """None if there are gaps, which only dense blocks can have."""
-    from ..core.blocks.sparse import SparseBlock
+    from ..matrix.sparse import SparseBlock
 
     matrix = frame.sparse.to_coo()
     return SparseBlock(matrix) if matrix.dtype.kind in "fiub" and not np.isnan(matrix.data).any() else None

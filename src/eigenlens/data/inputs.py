@@ -5,34 +5,32 @@ from __future__ import annotations
 import sys
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..core.blocks.base import Block
-from ..core.blocks.dense import DenseBlock
-from ..core.sources.array import ArraySource
-from ..core.sources.base import RowFunction, Source
-from ..core.types import Native
+from ..arrays import Native
 from ..errors import EigenlensError, InputTypeError
+from ..matrix.block import HOST, Block, Device
+from ..matrix.dense import DenseBlock
+from ..matrix.in_memory import InMemory
+from ..matrix.source import RowFunction, Source
 from . import frames
 from .checks import check_shape, checked_weights, complex_error, match_columns, numeric_array, text_names
-
-if TYPE_CHECKING:
-    from ..core.blocks.device import Home
 
 CPU_TENSORS_AS_NUMPY = True  # several times faster; tests turn it off to reach the device path without a GPU
 
 
 class Rows(NamedTuple):
     source: Source
-    names: list[str] | None = None  # only if every column has a text name
-    home: Home | None = None  # for an array of another library than NumPy
+    names: tuple[str, ...] | None = None  # only if every column has a text name
+    device: Device = HOST  # of the caller's array, on which results are given
+    attributes_device: Device = HOST  # the same, unless that is a CPU
 
     def apply(self, function: RowFunction, width: int) -> Native:
         """`function` of every block, stacked in the input's kind of array."""
         result = self.source.apply(function, width, self.source.contract.dtype)
-        return self.home.xp.asarray(result) if self.home and isinstance(result, np.ndarray) else result
+        return self.device.adopt(result) if isinstance(result, np.ndarray) else result
 
 
 def is_sparse(data: object) -> bool:
@@ -77,14 +75,14 @@ def as_rows(
 
         if device is not None:
             raise EigenlensError("A Dask collection is computed where its blocks lie. Leave device unset.")
-        return Rows(dask_source(data, weights, positions, as_block), names)
-    home = None
-    if _is_device_array(data):
-        data, home, device = *_at_home(data, weights, device), None
-    if _is_device_array(weights):
-        from ..core.blocks.device import Home
+        return Rows(dask_source(data, weights, positions, as_block), tuple(names) if names else None)
+    own, attributes = HOST, HOST
+    if is_device_array(data):
+        data, own, attributes, device = *_on_its_device(data, weights, device), None
+    if is_device_array(weights):
+        from ..backends.device import ArrayDevice
 
-        weights = Home.of(weights).get(weights.detach().double() if hasattr(weights, "detach") else weights)
+        weights = ArrayDevice.of(weights).get(weights.detach().double() if hasattr(weights, "detach") else weights)
     block = as_block(data, positions)
     n, d = block.shape
     if not n or not d:
@@ -92,31 +90,32 @@ def as_rows(
         raise EigenlensError(f"Found array with 0 {what} (shape=({n}, {d})) while a minimum of 1 is required.")
     if weights is not None:
         block.weights = checked_weights(weights, n, whole=whole)
-    return Rows(in_memory(block, device), names, home)
+    return Rows(in_memory(block, device), tuple(names) if names else None, own, attributes)
 
 
-def _at_home(data: Any, weights: Any, device: str | None) -> tuple[Any, Home]:
-    """Device data and where it lives. A tensor on the CPU is seen as a NumPy array."""
-    from ..core.blocks.device import Home
-    from ..core.sources.device import torch_device
+def _on_its_device(data: Any, weights: Any, device: str | None) -> tuple[Any, Device, Device]:
+    """The data, its device, and that for fitted attributes. A tensor on the CPU is seen as a NumPy array."""
+    from ..backends.device import ArrayDevice
+    from ..backends.gpu import torch_device
 
-    home = Home.of(data)
-    places = [Home.of(weights).device] if _is_device_array(weights) else []
+    own = ArrayDevice.of(data)
+    places = [ArrayDevice.of(weights).handle] if is_device_array(weights) else []
     for place in places + ([] if device is None else [torch_device(device)]):
-        if place != home.device:
-            raise EigenlensError(f"The input is on two devices, {home.device} and {place}. Move all of it to one.")
-    if CPU_TENSORS_AS_NUMPY and getattr(home.device, "type", None) == "cpu":
-        with suppress(TypeError):  # NumPy has no bfloat16
-            data = data.numpy(force=True)
-    return data, home
+        if place != own.handle:
+            raise EigenlensError(f"The input is on two devices, {own.handle} and {place}. Move all of it to one.")
+    if not (CPU_TENSORS_AS_NUMPY and own.is_cpu):
+        return data, own, own
+    with suppress(TypeError, AttributeError):  # NumPy has no bfloat16, and only PyTorch has this method
+        data = data.numpy(force=True)
+    return data, own, HOST
 
 
 def in_memory(block: Block, device: str | None = None) -> Source:
-    if block.on_host and device is None:
-        return ArraySource(block)
-    from ..core.sources.device import DeviceSource, on_device
+    if device is None:
+        return InMemory(block)
+    from ..backends.gpu import on_device
 
-    return DeviceSource(block) if device is None else on_device(ArraySource(block), device)
+    return on_device(InMemory(block), device)
 
 
 def as_block(data: Any, positions: Sequence[int] | None = None) -> Block:
@@ -127,14 +126,14 @@ def as_block(data: Any, positions: Sequence[int] | None = None) -> Block:
     if type(data).__module__.startswith("sparse."):  # the PyData kind, common in Dask arrays
         data = data.tocoo().tocsr() if hasattr(data, "tocoo") else data.tocsr()
     if is_sparse(data):
-        from ..core.blocks.sparse import SparseBlock
+        from ..matrix.sparse import SparseBlock
 
         check_shape(data.shape)
         if data.dtype.kind == "c":
             raise complex_error()
         return SparseBlock(data)
-    if _is_device_array(data):
-        from ..core.blocks.device import DeviceBlock
+    if is_device_array(data):
+        from ..backends.device import DeviceBlock
 
         check_shape(tuple(data.shape))
         return DeviceBlock(data)
@@ -152,7 +151,7 @@ def as_block(data: Any, positions: Sequence[int] | None = None) -> Block:
         raise EigenlensError("The rows have different lengths. Give each row one value per column.") from None
 
 
-def _is_device_array(data: object) -> bool:
+def is_device_array(data: object) -> bool:
     if data is None or isinstance(data, np.ndarray | np.generic):
         return False
     return hasattr(data, "__array_namespace__") or any(

@@ -11,10 +11,10 @@ import dask
 import dask.array as da
 import numpy as np
 
-from ..core.blocks.base import Block
-from ..core.contract import contract_for
-from ..core.sources.cluster import ROWS_APART, ClusterSource
+from ..backends.dask import ROWS_APART, ClusterSource, Parts
+from ..contract import contract_for
 from ..errors import EigenlensError, InputTypeError
+from ..matrix.block import Block, expect_rows
 from . import frames
 from .checks import check_shape, checked_weights
 
@@ -23,6 +23,7 @@ def dask_source(
     data: Any, weights: Any, positions: Sequence[int] | None, as_block: Callable[[Any], Block]
 ) -> ClusterSource:
     check_shape((None,) * data.ndim)
+    columns = None
     if hasattr(data, "columns"):
         data = data if positions is None else data[[data.columns[position] for position in positions]]
         dtype, d = frames.numeric_block(data._meta).dtype, len(data.columns)
@@ -39,6 +40,9 @@ def dask_source(
     else:
         if math.isnan(data.shape[1]):
             raise EigenlensError("The Dask array's number of columns is unknown. Call X.compute_chunk_sizes() first.")
+        columns = (
+            _column_parts(data, weights, as_block) if data.shape[0] < data.shape[1] and data.numblocks[1] > 1 else None
+        )
         data = data.rechunk({1: -1}) if data.numblocks[1] > 1 else data
         dtype, d, parts = data.dtype, data.shape[1], list(data.to_delayed()[:, 0])
         lengths = None if math.isnan(data.shape[0]) else data.chunks[0]
@@ -52,7 +56,22 @@ def dask_source(
             raise _apart()
         pairs = [dask.delayed(_pair)(*pair) for pair in zip(parts, weight_parts, strict=True)]
     read = partial(_blocks, as_block, sum(lengths or ()))
-    return ClusterSource(pairs, read, lengths, d, contract_for(dtype))
+    return ClusterSource(Parts(pairs, read, lengths), d, contract_for(dtype), columns=columns)
+
+
+def _column_parts(data: Any, weights: Any, as_block: Callable[[Any], Block]) -> Parts:
+    """Of a wide array that is already cut between its columns."""
+    data, weights = data.rechunk({0: -1}), None if weights is None else checked_weights(weights, data.shape[0])
+    return Parts(list(data.to_delayed()[0]), partial(_column_blocks, as_block, weights, data.size), data.chunks[1])
+
+
+def _column_blocks(
+    as_block: Callable[[Any], Block], weights: Any, cells: int, values: Any, start: int
+) -> Iterator[Block]:
+    if values.shape[1]:
+        block = as_block(values)
+        block.weights, block.first_column, block.compiled = weights, start, cells >= block.compiled_from
+        yield block
 
 
 def _apart() -> EigenlensError:
@@ -78,7 +97,7 @@ def _blocks(as_block: Callable[[Any], Block], total_rows: int, part: tuple[Any, 
     if rows := values.shape[0]:
         block = as_block(values)
         block.first_row = start
-        block.expect_rows(max(rows, total_rows))
+        expect_rows(block, max(rows, total_rows))
         if weights is not None:
             block.weights = checked_weights(weights, rows, start % ROWS_APART, whole=False)
         yield block

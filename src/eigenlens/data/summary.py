@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
-from ..core import memory
-from ..core.batches import summarize_exactly
-from ..core.moments import Moments
-from ..core.sources.array import ArraySource
+from ..arrays import MatrixLike, Weights
 from ..errors import EigenlensError, NotFiniteError
+from ..matrix import memory
+from ..matrix.block import expect_rows
+from ..matrix.in_memory import InMemory
+from ..matrix.moments import Moments
+from ..methods.summaries import summarize_exactly
 from .checks import match_columns
 from .inputs import Rows, as_rows
 
@@ -34,7 +35,7 @@ class Summary:
     names: tuple[str, ...] | None = None
 
     @staticmethod
-    def of(X: Any, sample_weight: Any = None) -> Summary:
+    def of(X: MatrixLike, sample_weight: Weights | None = None) -> Summary:
         """Summarise anything that `PCA.fit` accepts."""
         return summarize(as_rows(X, sample_weight, whole=False))
 
@@ -51,12 +52,15 @@ class Summary:
     def __add__(self, other: Summary) -> Summary:
         if not isinstance(other, Summary):
             return NotImplemented
+        return self.plus(other, "PCA")
+
+    def plus(self, other: Summary, owner: str) -> Summary:
         moments = other.moments
         if self.names and other.names and self.names != other.names:
             moments = moments.columns(np.array(match_columns(other.names, self.names)))
         elif self.n_features != other.n_features:
             raise EigenlensError(
-                f"X has {other.n_features} features, but PCA is expecting {self.n_features} features as input. "
+                f"X has {other.n_features} features, but {owner} is expecting {self.n_features} features as input. "
                 "Every batch needs the same columns."
             )
         return Summary(self.moments + moments, self.names or other.names)
@@ -70,13 +74,12 @@ class Summary:
 
 def summarize(rows: Rows, rows_before: int = 0) -> Summary:
     source, d = rows.source, rows.source.n_columns
-    side = d
-    if isinstance(source, ArraySource):
-        side = min(d, source.n_rows)
-        source.block.expect_rows(rows_before + source.n_rows)
+    side = min(d, source.n_rows or d)
+    if isinstance(source, InMemory):
+        expect_rows(source.block, rows_before + source.n_rows)
     memory.require(40 * d * side, f"An exact summary of {d:,} columns", "Use fit, which can work without one.")
     try:
-        return Summary(summarize_exactly(source), None if rows.names is None else tuple(rows.names))
+        return Summary(summarize_exactly(source), rows.names)
     except NotFiniteError as error:
         found = error if rows.names is None else error.named(rows.names)
         if not error.is_gap:

@@ -8,10 +8,10 @@ from typing import Any
 
 import polars as pl
 
-from ..core import memory
 from ..errors import EigenlensError
+from ..matrix import memory
 from .frames import from_pandas
-from .matrices import MatrixTable, decoding, verified
+from .matrices import MatrixTable, decoding
 from .table import unique_names
 
 
@@ -48,7 +48,7 @@ def _table(matrix: Any, obs: Any, var: Any, name: str, first_place: int) -> Matr
         if matrix.format == "csc":
             memory.require(size, f"{name}, stored by columns,", "Save its X as CSR, which can be streamed.")
         in_memory = matrix.format == "csc" or memory.fits(3 * size)
-        matrix = verified(matrix.to_memory()) if in_memory else matrix
+        matrix = matrix.to_memory() if in_memory else matrix
     elif type(matrix).__module__.startswith("h5py"):
         in_memory = memory.fits(3 * matrix.nbytes)
         matrix = matrix[:] if in_memory else matrix

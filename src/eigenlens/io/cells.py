@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from ..core.types import Array
+from ..arrays import Array
 
 GAP_MARKERS = (
     "", "na", "n/a", "n.a.", "nan", "-nan", "null", "none", "nil", "missing", "?", "-", "--", "\u2013", "\u2014", ".",

@@ -12,7 +12,7 @@ from itertools import islice
 import numpy as np
 import polars as pl
 
-from ..core.types import Array
+from ..arrays import Array
 from . import layout
 from .cells import Cells
 from .layout import Row

@@ -6,7 +6,7 @@ import re
 
 import numpy as np
 
-from ..core.types import Array
+from ..arrays import Array
 from .layout import Row, is_comment
 from .profile import TOTALS
 

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from ..core.types import Array
+from ..arrays import Array
 from ..data import frames
 from ..errors import EigenlensError, Option
 from . import arrow, cells

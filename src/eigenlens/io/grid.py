@@ -7,9 +7,9 @@ from collections.abc import Sequence
 import numpy as np
 import polars as pl
 
-from ..core.blocks.dense import DenseBlock
-from ..core.types import Array
+from ..arrays import Array
 from ..errors import EigenlensError
+from ..matrix.dense import DenseBlock
 from . import footer, layout
 from .cells import Cells
 from .layout import Row

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from ..core.types import Array
+from ..arrays import Array
 from ..errors import EigenlensError, Option, Wording, listed
 from . import cells
 from .table import Reading

@@ -10,9 +10,10 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from ..core.threads import spans
 from ..data.inputs import as_block, is_sparse
 from ..errors import EigenlensError, Option
+from ..matrix.block import to_numpy
+from ..matrix.threads import spans
 from .profile import Profile
 from .table import BATCH_CELLS, MOST_COLUMNS, Batch, Table, numbered, progress, unique_names
 
@@ -31,7 +32,8 @@ class MatrixTable(Table):
             )
         if matrix.shape[1] > MOST_COLUMNS:
             raise self.error(f"it has more than {MOST_COLUMNS:,} columns, which is the limit. Keep fewer.")
-        self.matrix = matrix.tocsr() if is_sparse(matrix) and matrix.format not in ("csr", "csc") else matrix
+        with self._named():
+            self.matrix = verified(matrix)
         self.labels, self.has_names = pl.DataFrame() if labels is None else labels, names is not None
         self.columns = unique_names([*(names or [""] * matrix.shape[1]), *self.labels.columns])
         self.rows, d = matrix.shape
@@ -46,7 +48,7 @@ class MatrixTable(Table):
             profile["numbers"][:d] = profile["fractions"][:d] = head.shape[0]
             return profile
         with self._named():
-            return profile.updated(range(d), Profile.of_numbers(as_block(head).to_numpy()))
+            return profile.updated(range(d), Profile.of_numbers(to_numpy(as_block(head))))
 
     @contextmanager
     def _named(self) -> Iterator[None]:
@@ -65,7 +67,7 @@ class MatrixTable(Table):
             rows = self.matrix if self.in_memory else verified(self.matrix[span])
             named = {}
             for column in labels:
-                values = self.labels[span, column - d] if column >= d else as_block(rows[:, [column]]).to_numpy()[:, 0]
+                values = self.labels[span, column - d] if column >= d else to_numpy(as_block(rows[:, [column]]))[:, 0]
                 named[self.columns[column]] = values
             with self._named():
                 block = as_block(rows if list(numbers) == list(range(d)) else rows[:, list(numbers)])
@@ -101,14 +103,16 @@ def read_npz(path: Path, name: str) -> MatrixTable:
             )
         if len(archive.files) == 1:
             return MatrixTable(archive[archive.files[0]], name, 1)
-        return MatrixTable(verified(sp.load_npz(path)), name, 1)
+        return MatrixTable(sp.load_npz(path), name, 1)
 
 
 def verified(matrix: Any) -> Any:
-    """Indices from a file must lie within the matrix: kernels do not check them."""
-    if is_sparse(matrix) and matrix.format in ("csr", "csc", "bsr"):
-        matrix.check_format(full_check=True)
-    return matrix
+    """Indices from a file must lie within the matrix before it is even sliced."""
+    if not is_sparse(matrix):
+        return matrix
+    from ..matrix.compressed import checked
+
+    return checked(matrix)
 
 
 def read_matrix_market(path: Path, name: str) -> MatrixTable:

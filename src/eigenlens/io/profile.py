@@ -12,7 +12,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 import polars as pl
 
-from ..core.types import Array
+from ..arrays import Array
 from ..data.frames import polars_numbers
 from . import cells
 from .cells import matching

@@ -19,9 +19,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
-from ..core.blocks.base import Block
-from ..core.types import Array
+from ..arrays import Array
 from ..errors import EigenlensError, Option, Wording, listed
+from ..matrix.block import Block
 from . import cells
 from .cells import Cells
 from .profile import Kind, Marks, Profile
@@ -64,8 +64,7 @@ class Batch(NamedTuple):
     places: Array  # each row's number, as `Table.place` shows it
 
     def taken(self, rows: Array | slice) -> Batch:
-        numbers = self.numbers.rows(rows) if isinstance(rows, slice) else self.numbers.taken(rows)
-        return Batch(numbers, self.labels[rows] if self.labels.width else self.labels, self.places[rows])
+        return Batch(self.numbers[rows], self.labels[rows] if self.labels.width else self.labels, self.places[rows])
 
 
 class Misjudged(EigenlensError):

@@ -16,9 +16,9 @@ from typing import IO, NamedTuple
 import numpy as np
 import polars as pl
 
-from ..core.blocks.dense import DenseBlock
-from ..core.threads import ahead
 from ..errors import Option
+from ..matrix.dense import DenseBlock
+from ..matrix.threads import ahead
 from . import footer, layout
 from .cells import Cells
 from .characters import LONGEST_LINE, Text, count_of

@@ -9,9 +9,10 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from ..core import memory
-from ..core.types import Array
+from ..arrays import Array
 from ..errors import Option, listed
+from ..matrix import memory
+from ..matrix.dense import as_array
 from . import cells
 from .footer import STATISTICS
 from .grid import GridTable, tidied
@@ -56,7 +57,9 @@ def _read_turned(table: Table, unwanted: set[int], set_aside: Sequence[str]) -> 
         batches = list(table.read(samples, namers or samples[:1]))
         labels, places = pl.concat(b.labels for b in batches), np.concatenate([b.places for b in batches])
         texts = [as_text(column).fill_null("") for column in labels.iter_columns()]
-        best = int(np.argmax([text.is_in(table.options.expected).sum() for text in texts]))  # for a model's new rows
+        best = int(
+            np.argmax([int(text.is_in(table.options.expected).sum()) for text in texts])
+        )  # for a model's new rows
         has_words = np.isin(places, list(words))
         titles = texts[best].filter(has_words).to_list()
         for title, (place, row) in zip(titles, words.items(), strict=True):
@@ -65,7 +68,7 @@ def _read_turned(table: Table, unwanted: set[int], set_aside: Sequence[str]) -> 
         if isinstance(error, NewMarks) or (table.settle(error.columns) and _sides(table, unwanted)[1] != samples):
             return _read_turned(table, unwanted, set_aside)
         raise
-    values = np.concatenate([b.numbers.to_numpy() for b in batches])
+    values = np.concatenate([as_array(b.numbers) for b in batches], dtype=float)
     values = values[~has_words] if words else values
     if len(values) and table.revise_footer(np.nansum(values, axis=0), values[-1], len(values)):
         return _read_turned(table, unwanted, set_aside)

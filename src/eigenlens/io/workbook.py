@@ -13,9 +13,9 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from ..core.threads import spans
-from ..core.types import Array
+from ..arrays import Array
 from ..errors import EigenlensError, Option, listed
+from ..matrix.threads import spans
 from . import footer
 from .cells import Cells
 from .grid import GridTable

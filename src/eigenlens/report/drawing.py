@@ -17,9 +17,9 @@ from matplotlib.patches import Ellipse
 from matplotlib.text import Text
 from matplotlib.ticker import FixedLocator
 
-from ..core.model import Model
-from ..core.types import Array
+from ..arrays import Array
 from ..errors import EigenlensError
+from ..methods.decomposition import Decomposition
 from .text import shortened
 from .view import FEW_GROUPS, Colouring
 
@@ -95,19 +95,19 @@ def _fonts_for(characters: frozenset[str]) -> list[str]:
     return families
 
 
-def axis_title(model: Model, component: int) -> str:
-    return f"PC{component + 1} ({model.shares[component]:.1%})"
+def axis_title(pca: Decomposition, component: int) -> str:
+    return f"PC{component + 1} ({pca.variance_ratios[component]:.1%})"
 
 
-def chosen(model: Model, components: Sequence[int] | None, default: int, most: int) -> list[int]:
+def chosen(pca: Decomposition, components: Sequence[int] | None, default: int, most: int) -> list[int]:
     """Components counted from 1, as positions."""
     if components is None:
-        return list(range(min(default, model.k)))
-    positions = {name: j for j in range(model.k) for name in (str(j + 1), f"PC{j + 1}")}
+        return list(range(min(default, pca.k)))
+    positions = {name: j for j in range(pca.k) for name in (str(j + 1), f"PC{j + 1}")}
     named = [str(each) for each in np.ravel(components)]
     if not 0 < len(named) <= most or not positions.keys() >= set(named):
         raise EigenlensError(
-            f"components={components!r} must be 1 to {most} numbers from 1 to {model.k}, the number kept."
+            f"components={components!r} must be 1 to {most} numbers from 1 to {pca.k}, the number kept."
         )
     return [positions[name] for name in named]
 

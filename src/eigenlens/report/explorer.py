@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ..core.types import Array
+from ..arrays import Array
 from .drawing import PALETTE, axis_title, thinned
 from .text import shortened
 from .view import FEW_GROUPS, View
@@ -19,8 +19,8 @@ def _rounded(values: Array) -> list[float | None]:
 
 
 def explored(view: View, color: str | None, oddest: Array) -> dict[str, Any]:
-    model = view.study.model
-    k = min(model.k, EXPLORED_COMPONENTS)
+    pca = view.study.decomposition
+    k = min(pca.k, EXPLORED_COMPONENTS)
     shown = np.union1d(thinned(view.scores[:, :k], EXPLORED_ROWS), oddest)
     first = color or view.default_colour()
     colours: list[dict[str, Any]] = []
@@ -37,7 +37,7 @@ def explored(view: View, color: str | None, oddest: Array) -> dict[str, Any]:
             )
     colours.append({"title": "T² (distance from the centre)", "values": _rounded(view.t2[shown]), "groups": None})
     return {
-        "axes": [axis_title(model, j) for j in range(k)],
+        "axes": [axis_title(pca, j) for j in range(k)],
         "scores": [_rounded(view.scores[shown, j]) for j in range(k)],
         "names": [shortened(name, 48) for name in view.names(shown)],
         "colours": colours,

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from ..core.types import Array
+from ..arrays import Array
 from ..errors import EigenlensError, listed
 from ..io.writers import as_text
 

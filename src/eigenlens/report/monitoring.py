@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import polars as pl
 
-from ..analysis.limits import Limits
 from ..analysis.study import Study
 from ..io.writers import as_text
+from ..model.file import Limits
 from . import text
 
 SHOWN_ODD_ROWS = 40
@@ -25,7 +25,7 @@ def describe(study: Study, limits: Limits, odd: pl.DataFrame, count: int) -> str
         text.paragraph(opening),
         *(text.paragraph(f"There is no Q limit: {limits.absent[key]}.") for key in ["q_new"] if key in limits.absent),
     ]
-    if study.model.scaling.standardize and study.constant:
+    if study.decomposition.scaling.standardize and study.constant:
         parts.append(text.paragraph(f"Not checked, being constant in the fit: {text.names(study.constant)}."))
     if count:
         labels = [

@@ -11,7 +11,7 @@ import jinja2
 import numpy as np
 
 from ..analysis.findings import Findings
-from ..core.types import Array
+from ..arrays import Array
 from ..io.outputs import Outputs
 from . import prose, summary
 from .sheets import sheets
@@ -37,7 +37,7 @@ def notebook_view(findings: Findings) -> str:
         headline=f"{prose.title(findings.study)}: {summary.headline(findings.study)}",
         sentences=list(prose.main_findings(findings)),
         variance=summary.variance_rows(findings.study),
-        kept=findings.model.k,
+        kept=findings.decomposition.k,
         provenance=summary.provenance(findings.study),
         cautions=findings.cautions(with_limits=False),
     )  # fmt: skip

@@ -17,7 +17,7 @@ from ..analysis import rows, variables
 from ..analysis.findings import Findings
 from ..analysis.saved import SavedModel
 from ..analysis.tables import Tables
-from ..core.types import Array
+from ..arrays import Array
 from ..data.projection import Projection
 from ..errors import EigenlensError
 from ..io.outputs import Outputs
@@ -58,7 +58,7 @@ class Plots(VariablePlots):
     """
 
     def __init__(self, findings: Findings, color: str | None = None, tables: Tables | None = None) -> None:
-        super().__init__(findings.model, findings.study.names)
+        super().__init__(findings.decomposition, findings.study.names)
         self.findings, self.color, self._tables = findings, color, tables or Tables(None)
 
     @cached_property
@@ -77,7 +77,7 @@ class Plots(VariablePlots):
         ax: Any = None,
     ) -> Any:
         """The rows on one, two or three components. `names` labels them; by default, only if they are few."""
-        which = drawing.chosen(self._model, components, 2, 3)
+        which = drawing.chosen(self._pca, components, 2, 3)
         ax, coordinates, colouring = self._rows(ax, which, color, faint=False)
         if len(which) == 2 and ellipses and colouring and colouring.groups and len(colouring.groups) <= FEW_GROUPS:
             drawing.ellipses(ax, coordinates, colouring)
@@ -94,9 +94,9 @@ class Plots(VariablePlots):
         self, components: Sequence[int] | None = None, *, color: Any = None, top: int = NAMED, ax: Any = None
     ) -> Any:
         """The rows, with an arrow for each of the `top` best shown variables. Arrows are loadings, scaled to fit."""
-        which = drawing.chosen(self._model, components, 2, 2)
+        which = drawing.chosen(self._pca, components, 2, 2)
         ax, coordinates, _ = self._rows(ax, which, color, faint=True)
-        tips = variables.loadings(self._model)[:, which]
+        tips = variables.loadings(self._pca)[:, which]
         if len(which) == 1:  # rows are at their positions, so the arrows are spread out beside them
             named = self._strongest(tips, top)
             heights = np.linspace(0.9, 0.1, len(named)) * coordinates[:, 1].max()
@@ -122,7 +122,7 @@ class Plots(VariablePlots):
         """Each row's T² against its Q, with their limits. The oddest rows are named."""
         ax, view, limits = drawing.axes(ax), self.view, self.findings.limits
         t2_limit, q_limit = (limits.t2, limits.q) if self.findings.fitted_rows else (limits.t2_new, limits.q_new)
-        has_q = self._model.k < self._model.shape.rank and view.q.max() > 1e-20 * self._model.total**2
+        has_q = self._pca.k < self._pca.shape.rank and view.q.max() > 1e-20 * self._pca.total_deviation**2
         coordinates = np.column_stack([view.t2, view.q if has_q else view.places])
         excess = np.zeros(len(coordinates))
         for values, limit, line, axis in zip(
@@ -134,7 +134,7 @@ class Plots(VariablePlots):
                     values[:], limit = drawing.compressed(axis, values, limit)
                 line(limit, color=RED, linestyle="--", linewidth=1)
         drawing.points(ax, coordinates, self._colouring(color))
-        ax.set_xlabel(f"T²: distance within the {self._model.k} kept component{'s' * (self._model.k > 1)}")
+        ax.set_xlabel(f"T²: distance within the {self._pca.k} kept component{'s' * (self._pca.k > 1)}")
         ax.set_ylabel(
             "Q: squared distance from them"
             if has_q
@@ -158,8 +158,8 @@ class Plots(VariablePlots):
         else:
             row = self._tables.place_of(row)
         batch = rows.find(study, row)
-        parts = np.concatenate(rows.variable_contributions(self._model, batch.numbers)).T
-        parts = parts[:, : 1 + (self._model.k < self._model.shape.rank)]
+        parts = np.concatenate(rows.variable_contributions(self.findings.study, batch.numbers)).T
+        parts = parts[:, : 1 + (self._pca.k < self._pca.shape.rank)]
         totals = parts.sum(axis=0)
         shares = 100 * np.divide(parts, totals, out=np.zeros_like(parts), where=totals > 0)
         shown = np.argsort(-np.abs(shares).max(axis=1), kind="stable")[:top]
@@ -170,19 +170,19 @@ class Plots(VariablePlots):
 
     def cloud(self, *, color: Any = None, ax: Any = None) -> Any:
         """The rows of a table of two or three columns, with each principal axis drawn two standard deviations long."""
-        model, d = self._model, len(self._names)
+        pca, d = self._pca, len(self._names)
         if d > 3:
             raise EigenlensError(
                 f"The cloud shows 2 or 3 columns, and {d:,} were analysed. Analyse fewer, or plot the scores."
             )
         ax, values = drawing.axes(ax, d == 3), self.view.values(slice(0, d))
         drawing.points(ax, values, self._colouring(color), faint=True)
-        (_, matrix, mean, _), scale = model.reconstruction(whiten=True), model.scaling.scale
+        (_, matrix, mean, _), scale = pca.reconstruction(whiten=True), pca.scaling.scale
         for j, step in enumerate(2 * matrix):
             ax.plot(*np.array([mean - step, mean + step]).T, color=(RED, INK, PALETTE[2])[j], linewidth=2.2, zorder=5)
             ax.text(
                 *(mean + step),
-                f" {axis_title(model, j)}",
+                f" {axis_title(pca, j)}",
                 color=(RED, INK, PALETTE[2])[j],
                 fontsize=9,
                 fontweight="bold",
@@ -210,7 +210,7 @@ class Plots(VariablePlots):
                 staged.write_bytes(picture.rendered(kind))
 
     def pictures(self) -> Iterator[Picture]:
-        k, d = self._model.k, len(self._names)
+        k, d = self._pca.k, len(self._names)
         yield Picture(
             "scree",
             "Bars are each component's share of the variance, and the curve adds them up. Dashed lines show where "
@@ -267,7 +267,7 @@ class Plots(VariablePlots):
     def _rows(self, ax: Any, which: list[int], color: Any, faint: bool) -> tuple[Any, Array, Colouring | None]:
         """Draw the scores. A single component is drawn against each row's place in the table."""
         ax, view, colouring = drawing.axes(ax, len(which) == 3), self.view, self._colouring(color)
-        coordinates, titles = view.scores[:, which], [axis_title(self._model, j) for j in which]
+        coordinates, titles = view.scores[:, which], [axis_title(self._pca, j) for j in which]
         if len(which) == 1:
             coordinates = np.column_stack([coordinates, view.places])
             titles.append(self.findings.study.dataset.table.place.capitalize())
@@ -279,7 +279,7 @@ class Plots(VariablePlots):
             ax.margins(0.08)
         if len(which) == 2:
             drawing.crosshairs(ax)
-            sizes = self._model.deviations[which]
+            sizes = self._pca.deviations[which]
             if sizes.max() < 2.2 * sizes.min():  # true distances, unless that would flatten the picture
                 ax.set_aspect("equal", adjustable="datalim")
         return ax, coordinates, colouring
@@ -312,9 +312,8 @@ class ModelPlots(VariablePlots):
     """The plots of a fitted `PCA`. It keeps no rows, so plots of rows take them as their first argument."""
 
     def __init__(self, projection: Projection) -> None:
-        super().__init__(
-            projection.model, projection.names or unique_names([""] * projection.model.components.shape[1])
-        )
+        names, decomposition = projection.model.schema.names, projection.model.decomposition
+        super().__init__(decomposition, names or unique_names([""] * decomposition.d))
         self._projection = projection
 
     scores = _of_new_rows("scores")

@@ -14,7 +14,7 @@ from ..analysis import variables
 from ..analysis.findings import Findings
 from ..analysis.request import Request
 from ..analysis.study import Study
-from ..core.types import Array
+from ..arrays import Array
 from ..errors import Option
 from .text import counted, names, shortened
 
@@ -33,29 +33,31 @@ def _pattern(study: Study, weights: Array, least: float = 0) -> str:
 
 
 def meaning(study: Study, component: int) -> str:
-    model, weights = study.model, study.model.components[component]
+    pca, weights = study.decomposition, study.decomposition.components[component]
     spread = 1 / np.sum(weights.astype(float) ** 4)
     broad = f" About {spread:,.0f} variables share in it." if spread > 20 else ""
-    return f"PC{component + 1} ({model.shares[component]:.1%} of the variance) {_pattern(study, weights)}.{broad}"
+    return (
+        f"PC{component + 1} ({pca.variance_ratios[component]:.1%} of the variance) {_pattern(study, weights)}.{broad}"
+    )
 
 
 def main_findings(findings: Findings, oddest: str | None = None) -> Iterator[str]:
     """Those that read the rows again come only with the name of the `oddest` row, which may be empty."""
-    study, model = findings.study, findings.model
-    two = f" The first two alone hold {model.shares[:2].sum():.1%}." if model.k > 2 else ""
+    study, pca = findings.study, findings.decomposition
+    two = f" The first two alone hold {pca.variance_ratios[:2].sum():.1%}." if pca.k > 2 else ""
     yield (
-        f"{counted(model.k, 'component')} hold{'s' * (model.k == 1)} {model.shares[: model.k].sum():.1%} of the "
-        f"variance in {counted(len(study.names), 'variable')}, measured on {counted(model.count, 'row')}.{two}"
+        f"{counted(pca.k, 'component')} hold{'s' * (pca.k == 1)} {pca.variance_ratios[: pca.k].sum():.1%} of the "
+        f"variance in {counted(len(study.names), 'variable')}, measured on {counted(pca.count, 'row')}.{two}"
     )
-    yield from (meaning(study, component) for component in range(min(3, int(np.count_nonzero(model.deviations)))))
+    yield from (meaning(study, component) for component in range(min(3, int(np.count_nonzero(pca.deviations)))))
     if rotation := findings.rotation:
         each = (f"RC{j + 1} {_pattern(study, weights, 0.5)}" for j, weights in enumerate(rotation.loadings.T[:6]))
         yield f"After {rotation.method} rotation, {'; '.join(each)}."
     if oddest is None:
         return
     for label, categories in list(findings.supplementary.categories.items())[:3]:
-        best = int(np.argmax(categories.eta_squared * model.shares[: model.k]))
-        if categories.eta_squared[best] > 0.15 + 2 * len(categories.names) / model.weight:
+        best = int(np.argmax(categories.eta_squared * pca.variance_ratios[: pca.k]))
+        if categories.eta_squared[best] > 0.15 + 2 * len(categories.names) / pca.weight:
             low, high = (
                 shortened(categories.names[pick(categories.centroids[:, best])]) for pick in (np.argmin, np.argmax)
             )
@@ -68,7 +70,7 @@ def main_findings(findings: Findings, oddest: str | None = None) -> Iterator[str
             yield f"{shortened(label)}, which was not analysed, correlates with PC{best + 1} at {values[best]:+.2f}."
     limits, count = findings.limits, findings.odd_count
     if tests := sum(limit is not None for limit in (limits.t2, limits.q)):
-        chance = model.count * (1 - limits.confidence**tests)
+        chance = pca.count * (1 - limits.confidence**tests)
         yield (
             f"{counted(count, 'row')} {'lies' if count == 1 else 'lie'} outside the {100 * limits.confidence:g}% "
             f"limits, where about {chance:,.0f} would by chance."
@@ -77,15 +79,15 @@ def main_findings(findings: Findings, oddest: str | None = None) -> Iterator[str
 
 
 def methods(findings: Findings) -> str:
-    study, model, tally = findings.study, findings.model, findings.study.dataset.tally
-    prepared = "centred and scaled to unit variance" if model.scaling.standardize else "centred, and not scaled"
+    study, pca, tally = findings.study, findings.decomposition, findings.study.dataset.tally
+    prepared = "centred and scaled to unit variance" if pca.scaling.standardize else "centred, and not scaled"
     parts = [
-        f"Principal component analysis of {counted(model.count, 'row')} and {counted(len(study.names), 'variable')} "
-        f"was carried out with eigenlens {__version__}. Variables were {prepared}, with the divisor n - {model.ddof:g}."
+        f"Principal component analysis of {counted(pca.count, 'row')} and {counted(len(study.names), 'variable')} "
+        f"was carried out with eigenlens {__version__}. Variables were {prepared}, with the divisor n - {pca.ddof:g}."
     ]
     if study.request.choice.weights:
         parts.append(f"Rows were weighted by {names([study.request.choice.weights])}, as counts.")
-    if model.gaps:
+    if study.model.imputer:
         parts.append(
             f"The {counted(study.missing_cells, 'missing value')} were estimated by expectation-maximisation under "
             "regularised probabilistic PCA."
@@ -93,7 +95,7 @@ def methods(findings: Findings) -> str:
     if tally.dropped or tally.empty:
         parts.append(f"{counted(tally.dropped + tally.empty, 'incomplete row')} were left out.")
     parts.append(
-        f"The number of components kept was {model.k} ({study.why_this_many}). Each has its largest weight positive."
+        f"The number of components kept was {pca.k} ({study.why_this_many}). Each has its largest weight positive."
     )
     if findings.rotation:
         parts.append(f"They were rotated by {findings.rotation.method}, with Kaiser normalisation.")

@@ -10,7 +10,7 @@ import numpy as np
 from ..analysis import rows, variables
 from ..analysis.findings import Findings
 from ..analysis.study import component_names
-from ..core.types import Array
+from ..arrays import Array
 from . import summary
 from .text import number, shortened
 from .view import View
@@ -48,7 +48,7 @@ def _matrix(
 
 
 def sheets(findings: Findings, view: View, oddest: Array) -> Iterator[Sheet]:
-    study, model = findings.study, findings.model
+    study, pca = findings.study, findings.decomposition
     note = f"{summary.kept(study)} Rules of thumb would keep: {summary.suggestions(findings) or 'none applies'}."
     yield Sheet(
         "Variance",
@@ -61,10 +61,10 @@ def sheets(findings: Findings, view: View, oddest: Array) -> Iterator[Sheet]:
         "The correlation of each variable with each component.",
         "Variable",
         study.names,
-        variables.correlations(model),
+        variables.correlations(pca),
     )
     if rotation := findings.rotation:
-        limit = 1 if model.scaling.standardize else np.abs(rotation.loadings).max()
+        limit = 1 if pca.scaling.standardize else np.abs(rotation.loadings).max()
         yield _matrix(
             f"After {rotation.method} rotation",
             "Loadings on the rotated components.",
@@ -86,7 +86,7 @@ def sheets(findings: Findings, view: View, oddest: Array) -> Iterator[Sheet]:
             np.array(list(found.values())),
         )
     for label, each in list(findings.supplementary.categories.items())[:3]:
-        if len(each.names) <= model.count / 2:
+        if len(each.names) <= pca.count / 2:
             note = "The mean score of each group."
             yield _matrix(
                 f"Groups of {shortened(label)}",

@@ -9,8 +9,9 @@ import numpy as np
 from ..analysis import rows
 from ..analysis.study import Study, component_names
 from ..analysis.variables import correlation_matrix
-from ..core.contract import DOUBLE
-from ..core.types import Array
+from ..arrays import Array
+from ..contract import DOUBLE
+from ..matrix.block import standardized, to_numpy
 from . import summary
 from .text import Text, counted, number, paragraph, shortened, table
 
@@ -45,18 +46,18 @@ def _say(text: str) -> str:
 
 class _Steps:
     def __init__(self, study: Study) -> None:
-        self.study, self.model, self.scaling = study, study.model, study.model.scaling
+        self.study, self.pca, self.scaling = study, study.decomposition, study.decomposition.scaling
         self.d = len(study.names)
-        self.divisor = f"n - {self.model.ddof:g} = {self.model.weight - self.model.ddof:,.10g}"
+        self.divisor = f"n - {self.pca.ddof:g} = {self.pca.weight - self.pca.ddof:,.10g}"
         self.abridged = (
             f"Tables show the first {SHOWN_COLUMNS} columns; sums run over all." if self.d > SHOWN_COLUMNS else ""
         )
         self.first = next(study.dataset.batches())
-        self.block = self.model.without_gaps(self.first.numbers.rows(slice(0, min(SHOWN_ROWS, len(self.first.places)))))
+        self.block = self.study.model.prepared(self.first.numbers[:SHOWN_ROWS])
         self.row_names = [shortened(rows.describe(study, self.first, row), 24) for row in range(self.block.shape[0])]
-        self.prepared = self.block.prepared(self.scaling.centre, 1 / self.scaling.scale, DOUBLE.dtype)
-        self.scores = self.model.transform(self.block)[0].astype(float)
-        self.shown = range(min(self.model.k, SHOWN_COMPONENTS))
+        self.prepared = standardized(self.block, self.scaling.centre, 1 / self.scaling.scale, DOUBLE.dtype)
+        self.scores = self.pca.project(self.block)[0].astype(float)
+        self.shown = range(min(self.pca.k, SHOWN_COMPONENTS))
 
     def grid(self, titles: Sequence[str], values: Sequence[Array] | Array) -> str:
         more = ["…"] * (self.d > SHOWN_COLUMNS)
@@ -65,7 +66,7 @@ class _Steps:
         return table([header, *lines], "<>")
 
     def means(self) -> list[str]:
-        gaps = " Gaps are first estimated from the rest of their rows." if self.model.gaps else ""
+        gaps = " Gaps are first estimated from the rest of their rows." if self.study.model.imputer else ""
         return [
             "Find each column's mean and standard deviation",
             _say(
@@ -74,12 +75,12 @@ class _Steps:
             ),
             self.grid(
                 [*self.row_names, "mean", "standard deviation"],
-                [*self.block.to_numpy(), self.scaling.mean, self.scaling.deviations],
+                [*to_numpy(self.block), self.scaling.mean, self.scaling.deviations],
             ),
         ]
 
     def preparing(self) -> list[str]:
-        value, mean, scale = self.block.to_numpy()[0, 0], self.scaling.mean[0], self.scaling.scale[0]
+        value, mean, scale = to_numpy(self.block)[0, 0], self.scaling.mean[0], self.scaling.scale[0]
         if self.scaling.standardize:
             title, working = "Standardise", f"({number(value)} - {number(mean)}) / {number(scale)}"
             why = "Subtract the mean and divide by the standard deviation, so that a column's units do not matter."
@@ -94,13 +95,13 @@ class _Steps:
 
     def _covariance_times(self, vectors: Array) -> Array:
         """C times vectors, from the cross products if the fit formed them and otherwise from the rows."""
-        spreads, moments = (self.model.spreads * self.model.total)[:, None], self.study.moments
+        spreads, moments = (self.pca.spreads * self.pca.total_deviation)[:, None], self.study.moments
         if moments is not None and moments.has_products:
             return spreads * (correlation_matrix(self.study) @ (spreads * vectors))
         factors, centre = (self.scaling.active / self.scaling.scale)[:, None], self.scaling.centre
         scaled = vectors * factors
         product = self.study.source.reduce(lambda block: block.normal_product(centre, scaled, DOUBLE.dtype))
-        return product * factors / (self.model.weight - self.model.ddof)
+        return product * factors / (self.pca.weight - self.pca.ddof)
 
     def covariance(self) -> list[str]:
         shown = min(self.d, SHOWN_COLUMNS)
@@ -113,7 +114,8 @@ class _Steps:
             "Form the covariance matrix",
             _say(
                 f"C = Z'Z divided by {self.divisor}. Each entry says how two columns move together. {meaning} The "
-                f"diagonal adds up to the total variance, {number(self.model.total * self.model.total)}."
+                "diagonal adds up to the total variance, "
+                f"{number(self.pca.total_deviation * self.pca.total_deviation)}."
             ),
             self.grid(
                 [shortened(name, 24) for name in self.study.names[:shown]],
@@ -122,10 +124,10 @@ class _Steps:
         ]
 
     def eigenvectors(self) -> list[str]:
-        axes, values = self.model.components[: len(self.shown)].astype(float), self.model.variances
+        axes, values = self.pca.components[: len(self.shown)].astype(float), self.pca.eigenvalues
         product = self._covariance_times(axes[:1].T)[:, 0]
         difference = np.abs(product - values[0] * axes[0]).max()
-        exact = self.model.gaps is None or (self.study.moments is not None and self.study.moments.has_products)
+        exact = self.study.model.imputer is None or (self.study.moments is not None and self.study.moments.has_products)
         cause = "which is rounding" if exact else "since the fit also allows for the spread of the estimated cells"
         return [
             "Find the eigenvectors of C",
@@ -144,14 +146,14 @@ class _Steps:
             "Rank the components, and keep the first few",
             _say(
                 f"A component's share is its eigenvalue over the total variance: {lines[0][1]} / "
-                f"{number(self.model.total * self.model.total)} = {lines[0][2]} for the first. "
+                f"{number(self.pca.total_deviation * self.pca.total_deviation)} = {lines[0][2]} for the first. "
                 f"{summary.kept(self.study)}"
             ),
             table([("", "Eigenvalue", "Share", "Cumulative"), *lines], "<>"),
         ]
 
     def projecting(self) -> list[str]:
-        weights, row = self.model.components[0], self.prepared[0]
+        weights, row = self.pca.components[0], self.prepared[0]
         terms = " + ".join(
             f"({number(z)} × {number(u)})" for z, u in zip(row[:4], weights[:4], strict=True)
         ) + " + …" * (self.d > 4)
@@ -166,14 +168,14 @@ class _Steps:
         ]
 
     def rebuilding(self) -> list[str]:
-        _, matrix, mean, _ = self.model.reconstruction()
-        original, rebuilt = self.block.to_numpy()[0], self.scores @ matrix + mean
+        _, matrix, mean, _ = self.pca.reconstruction()
+        original, rebuilt = to_numpy(self.block)[0], self.scores @ matrix + mean
         undo = "multiply by the standard deviations and add the means" if self.scaling.standardize else "add the means"
         return [
             "Rebuild it",
             _say(
-                f"Add up each score times its component, then {undo}. With {counted(self.model.k, 'component')}, what "
-                f"is lost over all rows is the {self.model.left_over:.2%} of the variance that was not kept."
+                f"Add up each score times its component, then {undo}. With {counted(self.pca.k, 'component')}, what "
+                f"is lost over all rows is the {self.pca.residual_ratio:.2%} of the variance that was not kept."
             ),
             self.grid(["original", "rebuilt", "difference"], [original, rebuilt, original - rebuilt]),
         ]

@@ -9,7 +9,7 @@ import numpy as np
 from ..analysis import variables
 from ..analysis.findings import Findings
 from ..analysis.study import Study
-from ..core.types import Array
+from ..arrays import Array
 from .text import Text, bar, counted, names, number, paragraph, shortened, table
 
 SHOWN_COMPONENTS, DESCRIBED_COMPONENTS, NAMED_VARIABLES = 12, 6, 5
@@ -20,10 +20,10 @@ RULES = {
 
 
 def headline(study: Study) -> str:
-    model = study.model
-    prepared = "standardised" if model.scaling.standardize else "centred but not standardised"
-    weighted = "" if study.dataset.roles.weights is None else f" (total weight {model.weight:,.6g})"
-    return f"{counted(model.count, 'row')}{weighted} and {counted(len(study.names), 'column')}, {prepared}"
+    pca = study.decomposition
+    prepared = "standardised" if pca.scaling.standardize else "centred but not standardised"
+    weighted = "" if study.dataset.roles.weights is None else f" (total weight {pca.weight:,.6g})"
+    return f"{counted(pca.count, 'row')}{weighted} and {counted(len(study.names), 'column')}, {prepared}"
 
 
 def provenance(study: Study) -> list[tuple[str, str]]:
@@ -40,7 +40,7 @@ def provenance(study: Study) -> list[tuple[str, str]]:
     if study.constant:
         lines.append(("Constant", f"{names(study.constant)} (no weight in any component)"))
     if study.gaps_by_column is not None:
-        lines.append(("Gaps", _gaps(study, study.gaps_by_column, study.model.count)))
+        lines.append(("Gaps", _gaps(study, study.gaps_by_column, study.decomposition.count)))
     return lines + left_out(study)
 
 
@@ -74,9 +74,9 @@ def left_out(study: Study) -> list[tuple[str, str]]:
 
 
 def kept(study: Study) -> str:
-    model = study.model
-    share = model.shares[: model.k].sum()
-    return f"{counted(model.k, 'component')} kept, with {share:.2%} of the variance ({study.why_this_many})."
+    pca = study.decomposition
+    share = pca.variance_ratios[: pca.k].sum()
+    return f"{counted(pca.k, 'component')} kept, with {share:.2%} of the variance ({study.why_this_many})."
 
 
 def suggestions(findings: Findings) -> str:
@@ -91,18 +91,18 @@ def strongest(study: Study, weights: Array) -> str:
 
 def variance_rows(study: Study) -> list[tuple[str, str, str, str, float]]:
     """The kept components and a few more: name, eigenvalue, share, cumulative share, and the share as a number."""
-    model = study.model
-    shown = min(len(model.shares), model.k + 3, SHOWN_COMPONENTS)
-    cumulative = np.cumsum(model.shares)
+    pca = study.decomposition
+    shown = min(len(pca.variance_ratios), pca.k + 3, SHOWN_COMPONENTS)
+    cumulative = np.cumsum(pca.variance_ratios)
     return [
         (
             f"PC{j + 1}",
-            number(float(model.shares[j]) * model.total * model.total),
-            f"{model.shares[j]:.2%}",
+            number(float(pca.variance_ratios[j]) * pca.total_deviation * pca.total_deviation),
+            f"{pca.variance_ratios[j]:.2%}",
             f"{cumulative[j]:.2%}",
-            model.shares[j],
+            pca.variance_ratios[j],
         )
-        for j in [*range(shown), *([model.k - 1] if model.k > shown else [])]
+        for j in [*range(shown), *([pca.k - 1] if pca.k > shown else [])]
     ]
 
 
@@ -116,7 +116,7 @@ def _listing(title: str, prefix: str, columns: Array, study: Study) -> str:
 
 
 def summarize(findings: Findings, with_limits: bool = False, for_command: bool = False) -> Text:
-    study, model = findings.study, findings.model
+    study, pca = findings.study, findings.decomposition
     opening = [paragraph(f"{study.dataset.table.name}: {headline(study)}")]
     opening += [paragraph(text, f"  {title:<10} ", " " * 13) for title, text in provenance(study)]
 
@@ -124,7 +124,7 @@ def summarize(findings: Findings, with_limits: bool = False, for_command: bool =
     for name, value, share, cumulative, size in variance_rows(study):
         position = int(name[2:])
         rows += [("…", "", "", "", "")] * (position > previous + 1)
-        rows.append((name, value, share, cumulative, bar(size) + ("" if position <= model.k else " (not kept)")))
+        rows.append((name, value, share, cumulative, bar(size) + ("" if position <= pca.k else " (not kept)")))
         previous = position
     variance = [paragraph(kept(study)), table(rows, "<>>><")]
     if answers := suggestions(findings):
@@ -134,7 +134,7 @@ def summarize(findings: Findings, with_limits: bool = False, for_command: bool =
     sections = [
         "\n".join(opening),
         "\n".join(variance),
-        _listing(title, "PC", model.components.T[:, model.deviations > 0], study),
+        _listing(title, "PC", pca.components.T[:, pca.deviations > 0], study),
     ]
     if rotation := findings.rotation:
         sections.append(_listing(f"Largest loadings after {rotation.method} rotation", "RC", rotation.loadings, study))

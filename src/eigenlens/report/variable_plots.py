@@ -14,8 +14,8 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 from ..analysis import suggest, variables
 from ..analysis.rotation import rotate
 from ..analysis.study import component_names
-from ..core.model import Model
-from ..core.types import Array
+from ..arrays import Array
+from ..methods.decomposition import Decomposition
 from . import drawing
 from .drawing import BLUE, GREY, INK, ORANGE, PALETTE, axis_title, plain
 from .summary import RULES
@@ -43,15 +43,15 @@ def wavelengths(names: Sequence[str]) -> tuple[Array, str] | None:
 class VariablePlots:
     """Each method draws on `ax`, or on a new figure, and returns the axes. Components are counted from 1."""
 
-    def __init__(self, model: Model, names: Sequence[str]) -> None:
-        self._model, self._names = model, list(names)
+    def __init__(self, pca: Decomposition, names: Sequence[str]) -> None:
+        self._pca, self._names = pca, list(names)
 
     def scree(self, *, ax: Any = None) -> Any:
         """Each component's share of the variance, the cumulative share, and where each rule would stop."""
-        ax, model = drawing.axes(ax), self._model
-        shares = model.shares[: max(SCREE_BARS, min(model.k + 5, 300))]
+        ax, pca = drawing.axes(ax), self._pca
+        shares = pca.variance_ratios[: max(SCREE_BARS, min(pca.k + 5, 300))]
         numbers = np.arange(1, len(shares) + 1)
-        ax.bar(numbers, shares, color=[BLUE if number <= model.k else GREY for number in numbers], width=0.75)
+        ax.bar(numbers, shares, color=[BLUE if number <= pca.k else GREY for number in numbers], width=0.75)
         (line,) = ax.plot(
             numbers, np.cumsum(shares), color=ORANGE, marker="o", markersize=4 if len(shares) <= SCREE_BARS else 0
         )
@@ -66,10 +66,10 @@ class VariablePlots:
                 color="white" if number == 1 else INK,
             )
         rules = defaultdict(list)
-        for rule, k in suggest.quick(model)[0].items():
+        for rule, k in suggest.quick(pca)[0].items():
             rules[k].append(RULES[rule])
         handles = [ax.patches[0], line]
-        entries = [f"Kept ({model.k})", "Cumulative"]
+        entries = [f"Kept ({pca.k})", "Cumulative"]
         for (k, names), dashes in zip(
             sorted(rules.items()), ["--", ":", "-.", (0, (7, 2)), (0, (3, 1, 1, 1, 1, 1)), (0, (1, 3))], strict=False
         ):
@@ -88,8 +88,8 @@ class VariablePlots:
 
     def circle(self, components: Sequence[int] | None = None, *, top: int = NAMED, ax: Any = None) -> Any:
         """The correlation circle. The `top` best shown variables get arrows, and the others dots."""
-        ax, which = drawing.axes(ax), drawing.chosen(self._model, components, 2, 2)
-        tips = np.pad(variables.correlations(self._model)[:, which], ((0, 0), (0, 2 - len(which))))
+        ax, which = drawing.axes(ax), drawing.chosen(self._pca, components, 2, 2)
+        tips = np.pad(variables.correlations(self._pca)[:, which], ((0, 0), (0, 2 - len(which))))
         named = self._best_shown(tips, top)
         drawing.crosshairs(ax)
         ax.add_patch(Circle((0, 0), 1, fill=False, color=GREY))
@@ -109,37 +109,37 @@ class VariablePlots:
             xticks=[-1, -0.5, 0, 0.5, 1],
             yticks=[-1, -0.5, 0, 0.5, 1],
         )
-        ax.set(xlabel=axis_title(self._model, which[0]), ylabel=axis_title(self._model, which[1]) if which[1:] else "")
+        ax.set(xlabel=axis_title(self._pca, which[0]), ylabel=axis_title(self._pca, which[1]) if which[1:] else "")
         drawing.finish(ax, "Correlations of variables with components")
         drawing.Labeller(ax).add(tips[named], [self._names[j] for j in named], outward=True)
         return ax
 
     def loadings(self, components: Sequence[int] | None = None, *, top: int = LISTED, ax: Any = None) -> Any:
         """The loadings as bars, for the `top` strongest variables."""
-        ax, which = drawing.axes(ax), drawing.chosen(self._model, components, 2, len(PALETTE))
-        values = variables.loadings(self._model)[:, which]
+        ax, which = drawing.axes(ax), drawing.chosen(self._pca, components, 2, len(PALETTE))
+        values = variables.loadings(self._pca)[:, which]
         shown = self._strongest(values, top)
         shown = shown[np.argsort(-values[shown, 0], kind="stable")]
-        drawing.bars(ax, [self._names[j] for j in shown], values[shown], [axis_title(self._model, j) for j in which])
+        drawing.bars(ax, [self._names[j] for j in shown], values[shown], [axis_title(self._pca, j) for j in which])
         ax.set_xlabel("Loading")
         return drawing.finish(ax, "Loadings" + self._of_strongest(shown))
 
     def heatmap(self, components: Sequence[int] | None = None, *, top: int = LISTED, ax: Any = None) -> Any:
         """The loadings as a heat map, with the variables grouped by their strongest component."""
-        which = drawing.chosen(self._model, components, 8, 50)
-        titles = [f"PC{j + 1}\n{self._model.shares[j]:.1%}" for j in which]
-        return self._grid(drawing.axes(ax), variables.loadings(self._model)[:, which], titles, "Loadings", top)
+        which = drawing.chosen(self._pca, components, 8, 50)
+        titles = [f"PC{j + 1}\n{self._pca.variance_ratios[j]:.1%}" for j in which]
+        return self._grid(drawing.axes(ax), variables.loadings(self._pca)[:, which], titles, "Loadings", top)
 
     def rotated(self, method: str = "varimax", *, top: int = LISTED, ax: Any = None) -> Any:
         """`heatmap` of the loadings after a rotation, "varimax" or "promax"."""
-        values = rotate(self._model, method).loadings[:, :12]
+        values = rotate(self._pca, method).loadings[:, :12]
         titles = component_names(values.shape[1], "RC")
         return self._grid(drawing.axes(ax), values, titles, f"Loadings after {method} rotation", top)
 
     def _grid(self, ax: Any, values: Array, titles: list[str], title: str, top: int) -> Any:
         shown = self._strongest(values, top)
         shown = shown[np.lexsort((-np.abs(values[shown]).max(axis=1), np.abs(values[shown]).argmax(axis=1)))]
-        limit = 1.0 if self._model.scaling.standardize and np.abs(values).max() > 0.5 else np.abs(values).max()
+        limit = 1.0 if self._pca.scaling.standardize and np.abs(values).max() > 0.5 else np.abs(values).max()
         image = ax.pcolormesh(
             np.arange(len(titles)),
             np.arange(len(shown)),
@@ -171,13 +171,13 @@ class VariablePlots:
 
     def curves(self, components: Sequence[int] | None = None, *, ax: Any = None) -> Any:
         """The loadings as curves, for spectra: against the numbers in the column names, or else their positions."""
-        ax, which = drawing.axes(ax), drawing.chosen(self._model, components, 3, len(PALETTE))
+        ax, which = drawing.axes(ax), drawing.chosen(self._pca, components, 3, len(PALETTE))
         spectrum = wavelengths(self._names)
         x, unit = spectrum or (np.arange(1, len(self._names) + 1), "Column")
-        values = variables.loadings(self._model)
+        values = variables.loadings(self._pca)
         ax.axhline(0, color=GREY, linewidth=0.8)
         lines = [ax.plot(x, values[:, j], color=PALETTE[order], linewidth=1.3)[0] for order, j in enumerate(which)]
-        drawing.legend(ax, lines, [axis_title(self._model, j) for j in which])
+        drawing.legend(ax, lines, [axis_title(self._pca, j) for j in which])
         ax.set(xlabel=plain(unit), ylabel="Loading", xlim=(x[0], x[-1]))
         return drawing.finish(ax, "Loadings along the spectrum" if spectrum else "Loadings")
 

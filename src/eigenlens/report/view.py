@@ -9,13 +9,14 @@ import numpy as np
 import polars as pl
 
 from ..analysis import rows
-from ..analysis.limits import Limits
 from ..analysis.study import Study
 from ..analysis.supplementary import label_numbers, label_text
-from ..core.sources.base import row_uniforms
-from ..core.types import Array
+from ..arrays import Array
 from ..errors import EigenlensError, listed
 from ..io.writers import as_text
+from ..matrix.block import to_numpy
+from ..matrix.source import row_uniforms
+from ..model.file import Limits
 from . import matching
 
 MOST_ROWS, MOST_SCORES = 1_000_000, 12_000_000
@@ -44,10 +45,10 @@ class View:
     @staticmethod
     def of(study: Study, limits: Limits) -> View:
         expected = study.dataset.table.rows
-        share, total, parts = min(MOST_ROWS, MOST_SCORES / study.model.k) / expected, 0, []
+        share, total, parts = min(MOST_ROWS, MOST_SCORES / study.decomposition.k) / expected, 0, []
         odd = 0
         for scored in study.scored():
-            (t2, q), (_, labels, places) = rows.t2_and_q(study.model, scored), scored.batch
+            (t2, q), (_, labels, places) = rows.t2_and_q(study.decomposition, scored), scored.batch
             index, total = np.arange(total, total + len(places)), total + len(places)
             odd += rows.count_over(t2, q, limits)
             kept: Array | slice = slice(None)
@@ -77,10 +78,10 @@ class View:
 
     def values(self, columns: slice) -> Array:
         """Analysed columns in their own units, from another pass."""
-        parts, start, model = [], 0, self.study.model
+        parts, start = [], 0
         for block, _, places in self.study.dataset.batches():
             mine = self.index[slice(*np.searchsorted(self.index, [start, start + len(places)]))] - start
-            parts.append(model.without_gaps(block).columns(columns).to_numpy()[mine])
+            parts.append(to_numpy(self.study.model.prepared(block)[:, columns])[mine])
             start += len(places)
         return np.concatenate(parts)
 

@@ -1,0 +1,1 @@
+"""Sources whose blocks lie on a cluster or on a GPU."""

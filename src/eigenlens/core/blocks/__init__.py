@@ -1,1 +1,0 @@
-"""A block is consecutive rows in memory. Its few operations are all that solvers ask of the data."""

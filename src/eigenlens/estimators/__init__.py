@@ -1,0 +1,1 @@
+"""The scikit-learn classes. No other module imports scikit-learn."""

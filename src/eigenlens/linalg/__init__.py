@@ -1,0 +1,1 @@
+"""Eigensolvers and factorisations, on plain arrays and callables."""

@@ -1,0 +1,1 @@
+"""The statistical methods. Start with `pca`."""

@@ -1,0 +1,1 @@
+"""A model is a schema, fitted steps and a decomposition. This is how one is fitted, and stored."""

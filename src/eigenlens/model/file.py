@@ -1,0 +1,203 @@
+"""The model file: a versioned .npz of plain arrays, with no pickle and no training rows. See docs/model-format.md."""
+
+from __future__ import annotations
+
+import zipfile
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..arrays import Array
+from ..contract import contract_for
+from ..errors import EigenlensError
+from ..matrix import memory
+from ..matrix.moments import Centre
+from ..methods.decomposition import Decomposition
+from ..methods.missing.imputer import Imputer
+from ..solvers.scaling import Scaling
+from .model import Model, Schema
+
+FORMAT = 2
+LIMIT_NAMES = ("t2", "t2_new", "q", "q_new")
+
+
+class Limits(NamedTuple):
+    """A normal row exceeds each with probability 1 - `confidence`. `absent` says why any is None."""
+
+    confidence: float
+    t2: float | None  # for the fitted rows
+    t2_new: float | None
+    q: float | None
+    q_new: float | None
+    absent: dict[str, str]
+
+
+class Contents(NamedTuple):
+    model: Model
+    limits: Limits
+    whiten: bool = False
+    rotation: Array | None = None  # maps scores to rotated scores
+
+
+def write(contents: Contents, path: Path) -> None:
+    model, schema, limits = contents.model.decomposition, contents.model.schema, contents.limits
+    scaling = model.scaling
+    mean = scaling.centre.mean
+    arrays: dict[str, Any] = {
+        "eigenlens_format": FORMAT,
+        "components": model.components,
+        "mean": mean,
+        "mean_remainder": (scaling.centre.shift - mean) + scaling.centre.offset,
+        "scale": scaling.scale,
+        "shares": model.variance_ratios,
+        "total_deviation": model.total_deviation,
+        "column_means": scaling.mean,
+        "column_deviations": scaling.deviations,
+        "rows": model.count,
+        "weight": float(model.weight),
+        "ddof": float(model.ddof),
+        "center": scaling.center,
+        "standardize": scaling.standardize,
+        "whiten": bool(contents.whiten),
+        "missing": schema.missing,
+        "solver": model.solver,
+        "confidence": limits.confidence,
+        "columns": None if schema.names is None else np.array(schema.names, str),
+        "rotation": contents.rotation,
+        "gap_markers": np.array(schema.gap_markers, str) if schema.gap_markers else None,
+    }
+    for name in LIMIT_NAMES:
+        arrays[f"limit_{name}"], arrays[f"no_limit_{name}"] = getattr(limits, name), limits.absent.get(name)
+    if gaps := contents.model.imputer:
+        nonnegative = np.broadcast_to(gaps.least, mean.shape) == 0
+        arrays |= {
+            "gap_mean": gaps.mean,
+            "gap_scale": gaps.scale,
+            "gap_axes": gaps.axes,
+            "gap_noise": gaps.noise,
+            "gap_nonnegative": nonnegative,
+        }
+    with path.open("wb") as file:
+        np.savez(file, **{name: value for name, value in arrays.items() if value is not None})
+
+
+def read(path: Path) -> Contents:
+    try:
+        with path.open("rb") as file:
+            with zipfile.ZipFile(file) as archive:
+                memory.require(
+                    sum(member.file_size for member in archive.infolist()), str(path), "It is not a usable model."
+                )
+            file.seek(0)
+            with np.load(file, allow_pickle=False) as stored:
+                arrays = {name: np.asarray(stored[name]) for name in stored.files}
+    except (FileNotFoundError, IsADirectoryError, PermissionError) as error:
+        raise EigenlensError(f"{path}: {error.strerror}. Give the path of a file written by --model or save.") from None
+    except Exception as error:  # zipfile and NumPy raise many kinds on a damaged file
+        raise _damaged(path, str(error)) from None
+    try:
+        version = int(_Fields(arrays).get("eigenlens_format", "iu"))
+        if version > FORMAT:
+            raise EigenlensError(
+                f"{path}: it has model format {version}, and this eigenlens reads up to {FORMAT}. Upgrade eigenlens."
+            )
+        _require(version >= 1, "its format number is wrong")
+        with np.errstate(all="ignore"):
+            return _contents(_Fields(arrays))
+    except _Invalid as error:
+        raise _damaged(path, str(error)) from None
+
+
+def _damaged(path: Path, cause: str) -> EigenlensError:
+    return EigenlensError(f"{path}: it is damaged, or not an eigenlens model ({cause}). Copy it again, or fit anew.")
+
+
+class _Invalid(Exception):
+    pass
+
+
+def _require(condition: object, complaint: str) -> None:
+    if not condition:
+        raise _Invalid(complaint)
+
+
+class _Fields(NamedTuple):
+    arrays: Mapping[str, Array]
+
+    def get(self, name: str, kinds: str = "f", *shape: int | None, least: float = -np.inf) -> Any:
+        """An array of one of these dtype kinds and this shape (None for any length), or a scalar."""
+        _require(name in self.arrays, f"it has no {name!r}")
+        value = self.arrays[name]
+        fits = value.ndim == len(shape) and all(
+            want in (None, got) for want, got in zip(shape, value.shape, strict=True)
+        )
+        _require(fits and value.dtype.kind in kinds, f"{name!r} has the wrong type or shape")
+        if value.dtype.kind == "f":
+            value = value.astype("f4" if name == "components" and value.itemsize <= 4 else "f8")
+        if value.dtype.kind in "fiu":
+            _require(np.isfinite(value).all() and (value >= least).all(), f"{name!r} holds an impossible value")
+        return value if shape else value.item()
+
+    def optional(self, name: str, kinds: str = "f", *shape: int | None, least: float = -np.inf) -> Any:
+        return self.get(name, kinds, *shape, least=least) if name in self.arrays else None
+
+
+def _contents(fields: _Fields) -> Contents:
+    get, tiny = fields.get, 1e-320
+    components = get("components", "f", None, None)
+    k, d = components.shape
+    _require(
+        d > 0 and k <= d and np.abs(np.linalg.norm(components, axis=1) - 1).max(initial=0) < 1e-3,
+        "the components do not have unit length",
+    )
+    mean, remainder, deviations = (
+        get("mean", "f", d),
+        get("mean_remainder", "f", d),
+        get("column_deviations", "f", d, least=0),
+    )
+    centre = Centre(mean, remainder).with_least_shift(deviations)
+    scaling = Scaling.of(centre, get("column_means", "f", d), deviations, get("center", "b"), get("standardize", "b"))
+    _require(np.array_equal(scaling.scale, get("scale", "f", d)), "'scale' does not match 'column_deviations'")
+    shares, weight, ddof = get("shares", "f", None, least=0), get("weight"), get("ddof", least=0)
+    _require(len(shares) >= k and shares.sum() < 1.01 and weight > ddof, "the variances do not add up")
+
+    gaps = None
+    if "gap_axes" in fields.arrays:
+        axes, least = get("gap_axes", "f", d, None), np.where(get("gap_nonnegative", "b", d), 0, -np.inf)
+        _require(
+            axes.shape[1] <= d and np.linalg.eigvalsh(np.nan_to_num(axes.T @ axes)).max(initial=0) < 1,
+            "'gap_axes' is too large",
+        )
+        gaps = Imputer(
+            get("gap_mean", "f", d), get("gap_scale", "f", d, least=0), axes, get("gap_noise", least=tiny), least
+        )
+    total, rows = get("total_deviation", least=tiny), get("rows", "iu", least=1)
+    decomposition = Decomposition(
+        scaling,
+        components,
+        shares,
+        total,
+        rows,
+        weight,
+        ddof,
+        contract_for(components.dtype),
+        get("solver", "U"),
+        "loaded from a file",
+    )
+
+    values = [fields.optional(f"limit_{name}", least=tiny) for name in LIMIT_NAMES]
+    absent = {
+        name: get(f"no_limit_{name}", "U") for name, value in zip(LIMIT_NAMES, values, strict=True) if value is None
+    }
+    names, missing = fields.optional("columns", "U", d), get("missing", "U")
+    _require(
+        missing in ("impute", "drop", "raise") and (names is None or len(set(names)) == d),
+        "its settings are impossible",
+    )
+    limits = Limits(get("confidence", least=0.5), values[0], values[1], values[2], values[3], absent)
+    markers = tuple(map(str, get("gap_markers", "U", None))) if "gap_markers" in fields.arrays else ()
+    schema = Schema(None if names is None else tuple(map(str, names)), missing, markers)
+    model = Model(schema, () if gaps is None else (gaps,), decomposition)
+    return Contents(model, limits, get("whiten", "b"), fields.optional("rotation", "f", k, None))
