@@ -8,10 +8,14 @@ import pandas as pd
 import polars as pl
 from sklearn import decomposition
 
-from eigenlens import PCA, ConvergenceError
+from eigenlens import PCA, ConvergenceError, TooLargeError
 from eigenlens.data.inputs import as_rows
-from eigenlens.methods.pca import fit
+from eigenlens.matrix import threads
+from eigenlens.methods.pca import principal_components
 from eigenlens.solvers import plan, rank
+from eigenlens.solvers.covariance import CrossProducts
+from eigenlens.solvers.gram import Gram
+from eigenlens.solvers.krylov import Krylov
 from eigenlens.solvers.problem import Settings
 
 from .common import SPECTRA, dense, error, header, race, row, sparse
@@ -57,20 +61,24 @@ def contract_error(X, pca):
 
 def planner_loss(data, k):
     """The time of the planner's choice over that of the best route."""
-    (n, d), settings = data.shape, Settings(rank.rule(k), has_scipy=True)
-    chosen = plan.choose(as_rows(data).source, settings)
+    (n, d), settings = data.shape, Settings(rank.rule(k))
     routes = (
-        ["covariance"] * (d <= 4000)
-        + ["gram"] * (n <= min(4000, 4 * d))
-        + ["krylov"] * (k is not None and min(n, d) > 250)
+        [CrossProducts] * (d <= 4000)
+        + [Gram] * (n <= min(4000, 2 * d))
+        + [Krylov] * (k is not None and min(n, d) > 250)
     )
 
-    def works(route_plan):
-        with suppress(ConvergenceError):  # Krylov on a matrix smaller than its basis
-            return fit(as_rows(data).source, settings, route_plan)
+    def works(allowed):
+        source = as_rows(data).source
+        with (
+            suppress(ConvergenceError, TooLargeError),
+            threads.job(n * d),
+        ):  # Krylov fails on a matrix smaller than its basis
+            chosen = plan.choose(source, settings, allowed)
+            rule = settings.rule._replace(expected=chosen.guess or settings.rule.expected)
+            return principal_components(source, Settings(rule), chosen)
 
-    plans = {route: plan.Plan(route, "", guess=chosen.guess) for route in routes if route != chosen.route}
-    runs = {name: partial(works, each) for name, each in {"planned": chosen, **plans}.items()}
+    runs = {"planned": partial(works, (CrossProducts, Gram, Krylov))} | {r.name: partial(works, [r]) for r in routes}
     times, _ = race({name: run for name, run in runs.items() if run()}, rounds=2)  # the trial compiles what is needed
     return times["planned"] / min(times.values())
 

@@ -14,6 +14,7 @@ from eigenlens.solvers.gram import Gram
 from eigenlens.solvers.krylov import Krylov
 from eigenlens.solvers.problem import Settings
 from eigenlens.solvers.route import Attempt
+from eigenlens.solvers.sample import Sample
 
 N, D = 700, 450
 
@@ -58,6 +59,6 @@ def fit_by(route, X, k, weights=None, **options):
     if route == "krylov":
         attempts = [Attempt(Krylov, Precision.FLOAT32 if source.contract == SINGLE else Precision.FLOAT64)]
     else:
-        attempts = plan.attempts(ROUTES[route], source, settings.rule, precisions)
+        attempts = plan.attempts(ROUTES[route], Sample(source, False), settings.rule, precisions)
     with threads.job(), source.device.working():
         return principal_components(source, settings, plan.Plan(attempts, "forced")).decomposition

@@ -61,8 +61,8 @@ class LinearEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEst
         return int(self.components_.shape[0])
 
     def _forget(self, *private: str) -> None:
-        for name in [name for name in vars(self) if name[-1] == "_" or name in ("_model", "_published", *private)]:
-            delattr(self, name)
+        for name in [*(name for name in vars(self) if name[-1] == "_"), "_model", "_published", *private]:
+            self.__dict__.pop(name, None)
 
     def _name_features(self, count: int, names: tuple[str, ...] | None) -> None:
         self.n_features_in_ = count
@@ -71,12 +71,15 @@ class LinearEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEst
 
     def _publish(self, model: Model, attributes: dict[str, Any], device: Device = HOST) -> None:
         """Set the attributes that are not set already."""
-        dtype, found = model.decomposition.contract.dtype, model.decomposition
+        dtype, state = model.decomposition.contract.dtype, self.__dict__
         with np.errstate(over="ignore"):
-            attributes = {name: a.astype(dtype) if isinstance(a, np.ndarray) else a for name, a in attributes.items()}
-        self._model, self._published = model, [_fingerprint(attributes.get(name)) for name in READ]
-        for name, value in (attributes | {"components_": found.components}).items():
-            self.__dict__.setdefault(name, device.put(value) if type(value) is np.ndarray else value)
+            for name, value in attributes.items():
+                attributes[name] = value.astype(dtype) if type(value) is np.ndarray else value
+        state["_model"], state["_published"] = model, [_fingerprint(attributes.get(name)) for name in READ]
+        attributes["components_"] = model.decomposition.components
+        if device is not HOST:
+            attributes = {name: device.put(a) if type(a) is np.ndarray else a for name, a in attributes.items()}
+        state.update(attributes | state)
 
     def _projection(self) -> Projection:
         if not self.__sklearn_is_fitted__():

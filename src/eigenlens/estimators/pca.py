@@ -266,7 +266,7 @@ class PCA(LinearEstimator):
         found, scaling, names = model.decomposition, model.decomposition.scaling, model.schema.names
         with np.errstate(over="ignore"):
             variances = np.square(scaling.deviations) * (1 - found.ddof / found.weight)
-        constant = np.flatnonzero(scaling.deviations == 0).tolist()
+        constant = (scaling.deviations == 0).nonzero()[0].tolist()
         attributes = {
             "mean_": scaling.centre.mean,
             "scale_": scaling.scale,

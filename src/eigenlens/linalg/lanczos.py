@@ -82,8 +82,9 @@ def _stage(
     reach = precision.reach / 2 if precision == SINGLE else precision.reach
     tolerance = contract.residual * (0.7 if contract == SINGLE else 0.2)
     basis = _Basis(search, known.vectors, dtype, block)
+    wait = 0.0  # steps before convergence is likely
     while True:
-        for _ in range(search.operator.steps_per_test(basis.end)):
+        for _ in range(max(search.operator.steps_per_test(basis.end), round(wait))):
             basis.grow()
             if basis.is_full:
                 break
@@ -94,6 +95,7 @@ def _stage(
         k = max(1, count(np.concatenate([known.values, values])) - len(known.values))
         basis.limit = max(basis.limit, basis_size(k, block))
         if k >= len(values):
+            wait = (k - len(values)) / block
             continue
 
         finished = len(values) < 2 * k + block or values[k - 1] + residuals[k - 1] >= reach * values[0]
@@ -110,6 +112,7 @@ def _stage(
                 return _stage(search, known, count, dtype, 2 * block)
             if not _may_hide_repeats(values[:k], block, np.clip(100 * residuals[:k], rounding, most), finished):
                 return Eigenpairs(values[:k], basis.vectors(rotation[:, :k]).astype(float)), finished
+        wait = np.log(max(excess, 1)) / 3  # a step rarely gains more than a factor of 20
         if basis.is_full:
             kept = (len(values) + k) // 2 - 2 * block
             basis.restart(values[:kept], rotation[:, :kept])

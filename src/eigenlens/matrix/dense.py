@@ -8,17 +8,31 @@ from typing import Any
 import numpy as np
 
 from ..arrays import Array
-from ..contract import DOUBLE, SINGLE, Precision, Rounding, product_error
+from ..contract import DOUBLE, SINGLE, Precision, Rounding, blas_error, product_error
 from . import memory, threads
-from .block import Affine, Block, Cost, Index, Sums, less_outer, mirrored, placed, require_finite, spacing_of, to_numpy
+from .block import (
+    Affine,
+    Block,
+    Cost,
+    Index,
+    Sums,
+    column_sums,
+    less_outer,
+    mirrored,
+    placed,
+    require_finite,
+    spacing_of,
+    to_numpy,
+)
 from .moments import Centre
 from .native import calls
 from .native.loader import is_usable, or_numpy
 from .threads import spans
 
 INTEGERS_FROM = 96  # columns; below this, rounding to integers takes longer than it saves
-BLAS_FROM = 1200  # columns; above this, BLAS forms cross products as fast as the float kernel
+BLAS_FROM = 1200  # columns; above this, BLAS forms cross products in float64 as fast as the kernel
 WIDEST_FUSED = 2**14  # columns; past this, a block of d-vectors no longer stays in the cache beside the rows
+TINY = 2**12  # cells; for fewer, walking through tiles takes longer than the arithmetic
 SUMMED_AT_ONCE = 2**16  # rows
 HUGE_INTEGER = 2.0**50  # around a larger shift, float64 may not hold every value
 THREADED_FROM = 500_000  # cells
@@ -62,8 +76,14 @@ class DenseBlock(Block):
     def sums(self, shift: Array, unit: Array | None, precision: Precision, cross_products: bool) -> Sums:
         d, is_exact = len(shift), self.dtype.itemsize == 1
         integers = cross_products and (is_exact or precision is Precision.INT16) and self._takes_integers()
-        suits_blas = self.weights is not None or unit is not None or (cross_products and d > BLAS_FROM and not integers)
-        if suits_blas or not self._has_kernels:
+        is_plain = self.weights is None and unit is None
+        if is_plain and cross_products and self.cells < TINY:
+            rows = self.shifted(shift, DOUBLE.dtype)
+            return Sums(
+                column_sums(np.ones(len(rows)), rows), rows.T.dot(rows), Rounding(blas_error(DOUBLE.dtype, len(rows)))
+            )
+        suits_blas = cross_products and d > BLAS_FROM and precision is Precision.FLOAT64 and not integers
+        if suits_blas or not (is_plain and self._has_kernels):
             return super().sums(shift, unit, precision, cross_products)
         dtype = SINGLE.dtype if integers else precision.dtype
         parts = ((part, rest) for _, part, rest in self._readable(shift, dtype, SUMMED_AT_ONCE))

@@ -41,12 +41,14 @@ class InMemory(Source):
         return self._parts[axis, count]
 
     def reduce(self, function: Callable[[Block], Merged], size: int = 0, is_square: bool = False) -> Merged:
-        with self.device.working():
-            return threads.merged(threads.run(function, self._cut(0, size, is_square)), size)
+        return self._merged(function, self._cut(0, size, is_square), size)
 
     def reduce_columns(self, function: Callable[[Block], Merged], size: int = 0, is_square: bool = False) -> Merged:
+        return self._merged(function, self._cut(1, size, is_square), size)
+
+    def _merged(self, function: Callable[[Block], Merged], parts: list[Block], size: int) -> Merged:
         with self.device.working():
-            return threads.merged(threads.run(function, self._cut(1, size, is_square)), size)
+            return function(parts[0]) if len(parts) == 1 else threads.merged(threads.run(function, parts), size)
 
     def blocks(self) -> Iterator[Block]:
         return iter(self._cut(0))

@@ -11,6 +11,7 @@ import numpy as np
 
 from ..arrays import Array, largest, widened
 from ..contract import DOUBLE, Contract, Rounding, is_well_conditioned, product_error
+from .threads import on_bands
 
 CONSTANT_WITHIN = 4  # rounding units
 SQUARED_FROM = 64  # columns; with fewer, QR takes no longer
@@ -197,7 +198,7 @@ class Moments:
             bounds=None if a.bounds is None or b.bounds is None else np.sort([*a.bounds, *b.bounds], axis=0)[[0, 3]],
             spacing=np.maximum(a.spacing, b.spacing),
             contract=a.contract if a.contract == b.contract else DOUBLE,
-            scatter=b.scatter if a.scatter is None else a.scatter if b.scatter is None else a.scatter + b.scatter,
+            scatter=_added(a.scatter, b.scatter),
             factor=a.factor + b.factor,
             rounding=Rounding(max(a.rounding.bias, b.rounding.bias), _merged_noise(a, b)),
             is_checked=all(side.is_checked or side.scatter is None for side in (a, b)),
@@ -214,6 +215,14 @@ class Moments:
             scatter=None if self.scatter is None else self.scatter * ratio * ratio[:, None],
             factor=tuple(rows * ratio for rows in self.factor),
         )
+
+
+def _added(a: Array | None, b: Array | None) -> Array | None:
+    if a is None or b is None:
+        return b if a is None else a
+    total = np.empty(a.shape)
+    on_bands(lambda band: np.add(a[band], b[band], out=total[band]), len(total))
+    return total
 
 
 def _merged_noise(a: Moments, b: Moments) -> float:

@@ -75,7 +75,7 @@ def _guess_mean(block: Block) -> Array:
     """From rows spread over the block; exactly the value of a constant column. Sparse columns are not shifted."""
     if not block.is_dense:
         return np.zeros(block.shape[1])
-    step = (block.shape[0] // 24) | 1
+    step = (block.shape[0] // (96 if block.compiled else 24)) | 1
     sample = np.asarray(block.values[::step], float) if type(block.values) is np.ndarray else to_numpy(block[::step])
     return sample[0] + np.add.reduce(sample - sample[0]) / len(sample)
 

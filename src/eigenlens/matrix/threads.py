@@ -176,8 +176,12 @@ def affordable(most: int, buffer: float, input_bytes: float, in_bands: bool) -> 
 def on_bands(function: Callable[[slice], object], size: int, height: int = 64) -> None:
     """Work through a square matrix in bands of rows that stay in the cache, on threads if it is large."""
     bands = spans(size, height)
-    workers = min(count(), size // 256) if size >= 2 * LARGE_MATRIX else 1
-    run(lambda first: [function(band) for band in bands[first::workers]], range(workers))
+    if size < LARGE_MATRIX:
+        for band in bands:
+            function(band)
+    else:
+        workers = min(count(), size // 128)
+        run(lambda first: [function(band) for band in bands[first::workers]], range(workers))
 
 
 def triangle_bands(size: int, multiple: int = 1) -> list[slice]:

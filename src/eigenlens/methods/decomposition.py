@@ -68,7 +68,7 @@ class Decomposition:
 
     @property
     def knows_whole_spectrum(self) -> bool:
-        return len(self.variance_ratios) >= self.shape.rank
+        return len(self.variance_ratios) >= min(self.count - self.scaling.center, np.count_nonzero(self.scaling.active))
 
     @property
     def residual_ratio(self) -> float:
@@ -82,7 +82,7 @@ class Decomposition:
     @property
     def noise_ratio(self) -> float:
         """The average variance ratio of a component that was not kept."""
-        others = self.shape.most - self.k
+        others = min(max(self.count, int(self.weight)), self.d) - self.k
         return self.residual_ratio / others if others > 0 else 0.0
 
     @cached_property

@@ -6,7 +6,7 @@ import math
 from collections.abc import Collection
 from typing import NamedTuple
 
-from ..contract import DOUBLE, Precision
+from ..contract import DOUBLE, SINGLE, Precision
 from ..errors import TooLargeError
 from ..linalg.lanczos import basis_size
 from ..matrix import memory
@@ -40,14 +40,14 @@ FROM_SUMMARY = Plan([Attempt(CrossProducts), Attempt(SquareRoot)], "only a summa
 
 def choose(source: Source, settings: Settings, routes: Collection[Route] = (CrossProducts, Gram, Krylov)) -> Plan:
     n, d, rule, cost = source.n_rows, source.n_columns, settings.rule, source.cost()
+    sample = Sample(source, settings.standardize)
     if d <= max(64, min(n or d, 200)) and CrossProducts in routes:
-        return Plan(attempts(CrossProducts, source, rule, cost.precisions), f"{d} columns make small cross products")
+        return Plan(attempts(CrossProducts, sample, rule, cost.precisions), f"{d} columns make small cross products")
 
     side, contract = min(n or d, d), source.contract
     # A small float64 matrix may as well have all of its digits.
     is_small = contract == DOUBLE and (n or d) * d < 4 * costs.SMALL_MATRIX**2
     may_iterate = Krylov in routes and not rule.needs_all and side > costs.SMALL_MATRIX // (1 if is_small else 2)
-    sample = Sample(source, settings.standardize)
     guess = sample.components_for(rule.fraction) if may_iterate and rule.fraction else None
     rule = rule._replace(expected=guess or rule.expected)
     kept, k = min(side, rule.expected or side), min(rule.expected or costs.GUESSED_COUNT, side)
@@ -84,23 +84,21 @@ def choose(source: Source, settings: Settings, routes: Collection[Route] = (Cros
     others = ", ".join(f"{other.name} {time / least:.2g}x" for other, time in times.items())
     reason = f"the cheapest for {shape}" + (f" (estimated cost of {others})" if others and source.is_in_memory else "")
     if route is not Krylov:
-        return Plan(attempts(route, source, rule, cost.precisions), reason, guess)
+        return Plan(attempts(route, sample, rule, cost.precisions), reason, guess)
     fallback = _cheapest(times)
     budget = min(costs.budget(k, step.block, contract, on_noise[fallback] / on_noise[Krylov]), MOST_PASSES)
     direct = [
         each._replace(note="; iterations were slow" + each.note)
-        for each in attempts(fallback, source, rule, cost.precisions)
+        for each in attempts(fallback, sample, rule, cost.precisions)
     ]
     return Plan([iterating._replace(budget=budget), *direct], reason, guess)
 
 
-def attempts(route: Route, source: Source, rule: RankRule, precisions: tuple[Precision, ...]) -> list[Attempt]:
+def attempts(route: Route, sample: Sample, rule: RankRule, precisions: tuple[Precision, ...]) -> list[Attempt]:
     """A direct route, in each precision that is likely to be enough."""
     if len(precisions) > 1:
-        n, d = source.n_rows or 0, source.n_columns
-        # The noise of 16-bit products falls as the root of n / d.
-        rows_per_column = 16 if (rule.expected or d) <= d / 4 else 2000 if rule.needs_all else 300
-        if route is Gram or n < max(d * rows_per_column, ROUNDED_FROM):
+        n, d = sample.source.n_rows or 0, sample.source.n_columns
+        if route is Gram or not _integers_may_do(sample, n, d, rule):
             precisions = tuple(each for each in precisions if each is not Precision.INT16)
         # The last components of nearly square data are tiny, even in pure noise.
         if 0 < n < 2 * d and rule.wants_most(min(n, d)):
@@ -111,6 +109,14 @@ def attempts(route: Route, source: Source, rule: RankRule, precisions: tuple[Pre
         if route is CrossProducts
         else found
     )
+
+
+def _integers_may_do(sample: Sample, n: int, d: int, rule: RankRule) -> bool:
+    """16-bit products leave residuals of about 4e-4 / √(nd), which the kept components or the largest must cover."""
+    is_few = (rule.expected or d) <= d / 4
+    if n < ROUNDED_FROM or n >= d * (16 if is_few else 2000 if rule.needs_all else 300):
+        return n >= ROUNDED_FROM
+    return is_few and 4e-4 / math.sqrt(n * d) < SINGLE.floor * sample.largest_ratio()
 
 
 def _cheapest(times: dict[Route, float]) -> Route:

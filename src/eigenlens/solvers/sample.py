@@ -45,6 +45,13 @@ class Sample:
         # Centring gives each pair of rows a product of -1 / (m - 1) of their squared length.
         return costs.flatness(1 / (max(between - 1 / (m - 1) ** 2, 0) + 1 / (self.source.n_rows or m)), self._side)
 
+    def largest_ratio(self) -> float:
+        """About the first component's variance ratio. Few rows crowd the small ones into theirs, which is taken off."""
+        if self._gram is None:
+            return 0.0
+        ratios = np.linalg.eigvalsh(self._gram)
+        return float(ratios[-1] - 2.5 * np.median(ratios))
+
     def components_for(self, fraction: float) -> int | None:
         """About how many components reach this fraction of the variance."""
         if self._gram is None:

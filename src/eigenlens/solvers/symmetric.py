@@ -72,12 +72,20 @@ def _checked(matrix: Array, pairs: Eigenpairs, problem: Problem) -> Eigenpairs |
     basis = orthonormalized(pairs.vectors[:, : k + spare(k)], SINGLE.floor / 10)
     if not k or pairs.values[k - 1] >= SINGLE.reach * pairs.values[0]:
         return Eigenpairs(pairs.values, basis.astype(SINGLE.dtype))
-    product = matrix @ basis
-    values, rotation = all_eigenpairs(basis.T @ product)
-    vectors = basis @ rotation
+    # Those that float32 just resolves are included, so that the others have no close neighbours outside the basis.
+    first = int(np.count_nonzero(pairs.values >= 2 * SINGLE.reach * pairs.values[0]))
+    tail = basis[:, first:]
+    product = matrix @ tail
+    small, rotation = all_eigenpairs(tail.T @ product)
+    tail[:] = tail @ rotation
+    values = np.concatenate([pairs.values[:first], small])
     if (k := problem.count(values)) > len(values):
         return None
-    residuals = np.linalg.norm(product @ rotation[:, :k] - vectors[:, :k] * values[:k], axis=0)
-    is_accurate = residuals <= SINGLE.residual_tolerance(values[:k]) / 2
-    is_accurate &= ritz_errors(values, residuals, len(matrix)) <= SINGLE.eigenvalue_tolerance(values[:k]) / 4
-    return Eigenpairs(values, vectors.astype(SINGLE.dtype)) if is_accurate.all() else None
+    residuals = np.zeros(len(values))
+    residuals[first:] = np.linalg.norm(product @ rotation - tail * small, axis=0)
+    errors = ritz_errors(values, residuals[:k], len(matrix))
+    is_accurate = (residuals[:k] <= SINGLE.residual_tolerance(values[:k]) / 2) & (
+        errors <= SINGLE.eigenvalue_tolerance(values[:k]) / 4
+    )
+    order = np.argsort(-values, kind="stable")
+    return Eigenpairs(values[order], basis[:, order].astype(SINGLE.dtype)) if is_accurate.all() else None
