@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Iterable
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, Generic, NamedTuple, Unpack, overload
 
 import numpy as np
+import polars as pl
 
 from .analysis import rows, suggest, uncertainty, variables
 from .analysis.findings import Findings
@@ -16,11 +16,11 @@ from .analysis.roles import Choice
 from .analysis.rotation import rotate
 from .analysis.saved import SavedModel
 from .analysis.study import component_names, run
-from .analysis.tables import Tables
-from .arrays import Array
+from .analysis.tables import Data, FilePath, Frame, NewFrame, Tables
+from .arrays import Array, Floats
 from .errors import EigenlensError, UndefinedError
 from .io.outputs import Outputs
-from .io.table import Reading
+from .io.table import Reading, ReadingOptions
 from .methods import crossval
 from .model.file import Limits
 from .model.model import Missing
@@ -30,17 +30,39 @@ from .report.text import Text
 if TYPE_CHECKING:
     from .report.plots import Plots
 
-Path = str | os.PathLike[str]
+Names = Iterable[str] | str
 
 
+class Options(ReadingOptions, total=False):
+    """The keywords of `analyze`."""
+
+    standardize: bool
+    columns: Names
+    exclude: Names
+    labels: Names
+    weights: str | None
+    missing: Missing
+    rotate: str | None
+    confidence: float
+    ddof: float
+    device: str | None
+    scheduler: str | None
+
+
+@overload
+def analyze(data: Frame, n_components: float | str | None = None, **options: Unpack[Options]) -> Analysis[Frame]: ...
+@overload
 def analyze(
-    data: Any,
-    n_components: int | float | str | None = None,
+    data: Data, n_components: float | str | None = None, **options: Unpack[Options]
+) -> Analysis[pl.DataFrame]: ...
+def analyze(
+    data: Data,
+    n_components: float | str | None = None,
     *,
     standardize: bool = True,
-    columns: Iterable[str] | str = (),
-    exclude: Iterable[str] | str = (),
-    labels: Iterable[str] | str = (),
+    columns: Names = (),
+    exclude: Names = (),
+    labels: Names = (),
     weights: str | None = None,
     missing: Missing = "impute",
     rotate: str | None = None,
@@ -48,8 +70,8 @@ def analyze(
     ddof: float = 1,
     device: str | None = None,
     scheduler: str | None = None,
-    **reading: Any,
-) -> Analysis:
+    **reading: Unpack[ReadingOptions],
+) -> Analysis[Any]:
     """Find the principal components of a table, as a textbook would.
 
     Parameters
@@ -101,22 +123,22 @@ def _names(names: Iterable[str] | str | None) -> tuple[str, ...]:
     return (str(names),) if isinstance(names, str | int) else () if names is None else tuple(names)
 
 
-class Rotated(NamedTuple):
+class Rotated(NamedTuple, Generic[Frame]):
     """Tables for rotated components RC1, RC2, ..."""
 
-    loadings: Any
-    scores: Any
-    correlations: Any
+    loadings: Frame
+    scores: Frame
+    correlations: Frame
 
 
-class Bootstrap(NamedTuple):
+class Bootstrap(NamedTuple, Generic[Frame]):
     """Tables of estimates, each with the `low` and `high` end of its interval."""
 
-    eigenvalues: Any
-    loadings: Any
+    eigenvalues: Frame
+    loadings: Frame
 
 
-class Analysis:
+class Analysis(Generic[Frame]):
     """The result of `analyze`. Print it for a summary.
 
     Tables are computed when first asked for, and come in the frame library of the data (Polars for a path or an array).
@@ -159,17 +181,17 @@ class Analysis:
         return self._study.missing_cells
 
     @cached_property
-    def filled(self) -> Any:
+    def filled(self) -> Frame:
         """The labels and the analysed columns, with each gap estimated."""
         return self._tables.by_row(self._study, rows.filled(self._study))
 
     @cached_property
-    def covariance_matrix(self) -> Any:
+    def covariance_matrix(self) -> Frame:
         """Of the analysed columns, in their own units."""
         return self._by_variable(variables.covariance_matrix(self._study), self.columns)
 
     @cached_property
-    def correlation_matrix(self) -> Any:
+    def correlation_matrix(self) -> Frame:
         """Of the analysed columns."""
         return self._by_variable(variables.correlation_matrix(self._study), self.columns)
 
@@ -202,7 +224,7 @@ class Analysis:
         return self._pca.variance_ratios[: self._pca.k].copy()
 
     @cached_property
-    def variance(self) -> Any:
+    def variance(self) -> Frame:
         """Every known eigenvalue, its share, and the RMS error of a prepared cell rebuilt from that many components."""
         pca, shares = self._pca, self._pca.variance_ratios
         left = np.append(np.cumsum(shares[:0:-1])[::-1], 0) + (
@@ -229,7 +251,7 @@ class Analysis:
         return suggest.at_any_cost(self._study, rule)
 
     @cached_property
-    def cross_validation(self) -> Any:
+    def cross_validation(self) -> Frame:
         """The squared error in predicting held-out cells with k components, relative to predicting the mean."""
         errors = crossval.prediction_errors(self._study.source, self._study.settings)
         return self._tables.of({"k": np.arange(len(errors)), "error": errors})
@@ -237,32 +259,32 @@ class Analysis:
     # What the components mean
 
     @cached_property
-    def components(self) -> Any:
+    def components(self) -> Frame:
         """The weights that make each score from the prepared variables. Each column has unit length."""
         return self._by_variable(self._pca.components.T)
 
     @cached_property
-    def loadings(self) -> Any:
+    def loadings(self) -> Frame:
         """`components` times their standard deviations. For standardised data, these equal `correlations`."""
         return self._by_variable(variables.loadings(self._pca))
 
     @cached_property
-    def correlations(self) -> Any:
+    def correlations(self) -> Frame:
         """Between each variable and each component."""
         return self._by_variable(variables.correlations(self._pca))
 
     @cached_property
-    def cos2(self) -> Any:
+    def cos2(self) -> Frame:
         """The share of each variable's variance that each component shows."""
         return self._by_variable(variables.correlations(self._pca) ** 2)
 
     @cached_property
-    def contributions(self) -> Any:
+    def contributions(self) -> Frame:
         """Each variable's percentage of each component."""
         return self._by_variable(variables.contributions(self._pca))
 
     @cached_property
-    def communalities(self) -> Any:
+    def communalities(self) -> Frame:
         """The share of each variable's variance that the kept components show together."""
         return self._by_variable((variables.correlations(self._pca) ** 2).sum(axis=1, keepdims=True), ["communality"])
 
@@ -271,7 +293,7 @@ class Analysis:
         """Each component as a sum of its largest terms. z(x) is x standardised."""
         return [variables.formula(self._pca, self._study.names, component) for component in range(self._pca.k)]
 
-    def rotated(self, method: str = "varimax") -> Rotated:
+    def rotated(self, method: str = "varimax") -> Rotated[Frame]:
         """The kept components turned by "varimax" or "promax". Rotated scores have unit variance."""
         rotation, study = rotate(self._pca, method), self._study
         names = component_names(rotation.loadings.shape[1], "RC")
@@ -280,12 +302,12 @@ class Analysis:
         return Rotated(self._by_variable(rotation.loadings, names), self._tables.by_row(study, scores), between)
 
     @cached_property
-    def supplementary_variables(self) -> Any:
+    def supplementary_variables(self) -> Frame:
         """The correlation of each numeric label with each component."""
         found = self._findings.supplementary.correlations
         return self._tables.matrix({"variable": list(found)}, np.reshape(list(found.values()), (-1, self._pca.k)))
 
-    def categories(self, statistic: str = "centroids") -> Any:
+    def categories(self, statistic: str = "centroids") -> Frame:
         """For each category of each grouping label: its "centroids", "cos2" or "v_tests" on the components."""
         if statistic not in ("centroids", "cos2", "v_tests"):
             raise EigenlensError(f"statistic={statistic!r} must be 'centroids', 'cos2' or 'v_tests'.")
@@ -298,7 +320,7 @@ class Analysis:
         return self._tables.matrix(keys, np.concatenate(values))
 
     @cached_property
-    def eta_squared(self) -> Any:
+    def eta_squared(self) -> Frame:
         """The share of each component's variance that lies between the categories of each grouping label."""
         found = self._findings.supplementary.categories
         values = np.reshape([each.eta_squared for each in found.values()], (-1, self._pca.k))
@@ -311,7 +333,7 @@ class Analysis:
         """Reasons to doubt a component: near ties, and single rows or columns that decide one."""
         return self._findings.cautions()
 
-    def bootstrap(self, draws: int = 500, level: float = 0.95, seed: int = 0) -> Bootstrap:
+    def bootstrap(self, draws: int = 500, level: float = 0.95, seed: int = 0) -> Bootstrap[Frame]:
         """Intervals for the eigenvalues and the loadings, from refits on resampled rows."""
         (low, high), loadings = uncertainty.bootstrap(self._study, draws, level, seed)
         names, d = component_names(self._pca.k), len(self.columns)
@@ -331,12 +353,18 @@ class Analysis:
     # The rows
 
     @cached_property
-    def scores(self) -> Any:
+    def scores(self) -> Frame:
         """Each row's labels and its coordinates PC1, PC2, ..."""
         rotation = self._findings.rotation
         return self._tables.by_row(self._study, rows.scores(self._study, rotation.score_map if rotation else None))
 
-    def row_cos2(self, data: Any = None, **reading: Any) -> Any:
+    @overload
+    def row_cos2(self) -> Frame: ...
+    @overload
+    def row_cos2(self, data: NewFrame, **reading: Unpack[ReadingOptions]) -> NewFrame: ...
+    @overload
+    def row_cos2(self, data: Data, **reading: Unpack[ReadingOptions]) -> pl.DataFrame: ...
+    def row_cos2(self, data: Data | None = None, **reading: Unpack[ReadingOptions]) -> Any:
         """The share of each row's squared distance from the centre that each component shows; of new rows, if given."""
         if data is None:
             return self._tables.by_row(self._study, rows.cos2(self._study))
@@ -344,7 +372,7 @@ class Analysis:
         return Tables(data).by_row(study, rows.cos2(study))
 
     @cached_property
-    def row_contributions(self) -> Any:
+    def row_contributions(self) -> Frame:
         """Each row's percentage of each component's variance."""
         return self._tables.by_row(self._study, rows.contributions(self._study))
 
@@ -354,18 +382,20 @@ class Analysis:
         return self._findings.limits
 
     @cached_property
-    def distances(self) -> Any:
+    def distances(self) -> Frame:
         """Each row's T² and Q, and whether they are over their limits."""
         return self._tables.by_row(self._study, rows.distances(self._study, self.limits.t2, self.limits.q))
 
     @cached_property
-    def odd_rows(self) -> Any:
+    def odd_rows(self) -> Frame:
         """The rows over a limit, with the variables responsible."""
         if self.limits.t2 is None and self.limits.q is None:
             raise UndefinedError(f"There are no limits: {self.limits.absent['t2']}. Keep fewer components.")
         return self._tables.by_row(self._study, rows.odd(self._study, self.limits.t2, self.limits.q), with_places=True)
 
-    def distance_contributions(self, row: int | str, data: Any = None, **reading: Any) -> Any:
+    def distance_contributions(
+        self, row: int | str, data: Data | None = None, **reading: Unpack[ReadingOptions]
+    ) -> Frame:
         """Each variable's part in one row's T² and Q. `row` is a label, or the place or index in `odd_rows`."""
         study = self._study if data is None else self.model.new_rows(data, **reading)
         place = (self._tables if data is None else Tables(data)).place_of(row)
@@ -379,20 +409,30 @@ class Analysis:
         """The fit without its rows, as `load` would return it."""
         return self._findings.saved
 
-    def transform(self, data: Any, **reading: Any) -> Any:
+    @overload
+    def transform(self, data: NewFrame, **reading: Unpack[ReadingOptions]) -> NewFrame: ...
+    @overload
+    def transform(self, data: Array, **reading: Unpack[ReadingOptions]) -> Floats: ...
+    @overload
+    def transform(self, data: Data, **reading: Unpack[ReadingOptions]) -> pl.DataFrame: ...
+    def transform(self, data: Data, **reading: Unpack[ReadingOptions]) -> Any:
         """The scores of new (supplementary) rows."""
         return self.model.transform(data, **reading)
 
-    def monitor(self, data: Any, **reading: Any) -> Any:
+    @overload
+    def monitor(self, data: NewFrame, **reading: Unpack[ReadingOptions]) -> NewFrame: ...
+    @overload
+    def monitor(self, data: Data, **reading: Unpack[ReadingOptions]) -> pl.DataFrame: ...
+    def monitor(self, data: Data, **reading: Unpack[ReadingOptions]) -> Any:
         """The new rows that are over a limit, with the variables responsible."""
         return self.model.monitor(data, **reading)
 
-    def save(self, path: Path) -> None:
+    def save(self, path: FilePath) -> None:
         """Write the model as an .npz file for `load`."""
         with self._outputs() as outputs:
             self.model.write(path, outputs)
 
-    def write_scores(self, path: Path) -> None:
+    def write_scores(self, path: FilePath) -> None:
         """Stream the scores to a .csv, .tsv, .parquet, .xlsx or .npy file."""
         with self._outputs() as outputs:
             self._findings.write_scores(path, outputs)
@@ -408,7 +448,7 @@ class Analysis:
 
         return Plots(self._findings, tables=self._tables)
 
-    def report(self, path: Path) -> None:
+    def report(self, path: FilePath) -> None:
         """Write one HTML file, which works offline, with the findings, plots and tables."""
         from .report.page import write_report
 
@@ -433,7 +473,7 @@ class Analysis:
 
         return notebook_view(self._findings)
 
-    def _by_variable(self, values: Array, names: list[str] | None = None) -> Any:
+    def _by_variable(self, values: Array, names: list[str] | None = None) -> Frame:
         return self._tables.matrix({"variable": self.columns}, values, names)
 
     def _outputs(self) -> Outputs:

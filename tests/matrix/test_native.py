@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from eigenlens.matrix.block import mirrored
+from eigenlens.matrix.arithmetic import mirrored
 from eigenlens.matrix.native import calls
 
 RNG = np.random.default_rng(0)

@@ -7,17 +7,18 @@ import warnings
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack, overload
 
 import numpy as np
+import polars as pl
 
-from ..arrays import Array
+from ..arrays import Array, Floats
 from ..data.frames import column_names, library_of
 from ..data.projection import Projection
 from ..errors import Option, UndefinedError, Wording, listed
 from ..io.opening import open_table
 from ..io.outputs import Outputs
-from ..io.table import Reading, Table
+from ..io.table import Reading, ReadingOptions, Table
 from ..model import file as modelfile
 from ..model.file import Limits
 from ..model.model import Missing
@@ -27,9 +28,13 @@ from .limits import limits
 from .request import Request
 from .roles import Roles, guess
 from .study import Study, component_names
-from .tables import Tables
+from .tables import Data, NewFrame, Tables
 
 MOST_CARRIED = 100  # columns of numbers that are not the model's; more than this are surely not labels
+
+
+class NewRowOptions(ReadingOptions, total=False):
+    missing: Missing | None
 
 
 class SavedModel:
@@ -81,7 +86,13 @@ class SavedModel:
         with outputs.file(path) as staged:
             modelfile.write(self.contents, staged)
 
-    def transform(self, data: Any, **options: Any) -> Any:
+    @overload
+    def transform(self, data: NewFrame, **options: Unpack[NewRowOptions]) -> NewFrame: ...
+    @overload
+    def transform(self, data: Array, **options: Unpack[NewRowOptions]) -> Floats: ...
+    @overload
+    def transform(self, data: Data, **options: Unpack[NewRowOptions]) -> pl.DataFrame: ...
+    def transform(self, data: Data, **options: Unpack[NewRowOptions]) -> Any:
         """The scores of new rows: a table with their labels for a path or a frame, and an array for an array."""
         is_table = isinstance(data, str | os.PathLike | dict) or library_of(data)
         if not (is_table or options or self.contents.rotation is not None or self.contents.model.schema.gap_markers):
@@ -91,7 +102,7 @@ class SavedModel:
             return Tables(data).by_row(study, self.scores(study))
         return np.concatenate([each.values.to_numpy() for each in self.scores(study)])
 
-    def inverse_transform(self, scores: Any) -> Any:
+    def inverse_transform(self, scores: Any) -> Floats:
         """An array of the rows that have these scores, in the original units."""
         names = component_names(self.contents.model.decomposition.k)
         if library_of(scores) and set(names) <= set(column_names(scores)):
@@ -100,18 +111,26 @@ class SavedModel:
             scores = np.asarray(scores)[:, : len(names)]
         return self._projection.reconstruct(scores)
 
-    def distances(self, data: Any, **options: Any) -> Any:
+    @overload
+    def distances(self, data: NewFrame, **options: Unpack[NewRowOptions]) -> NewFrame: ...
+    @overload
+    def distances(self, data: Data, **options: Unpack[NewRowOptions]) -> pl.DataFrame: ...
+    def distances(self, data: Data, **options: Unpack[NewRowOptions]) -> Any:
         """Each new row's T² and Q, and whether they are over the limits for new rows."""
         study = self.new_rows(data, **options)
         results = rows.distances(study, self.limits.t2_new, self.limits.q_new)
         return _with_warnings(study, Tables(data).by_row(study, results))
 
-    def monitor(self, data: Any, **options: Any) -> Any:
+    @overload
+    def monitor(self, data: NewFrame, **options: Unpack[NewRowOptions]) -> NewFrame: ...
+    @overload
+    def monitor(self, data: Data, **options: Unpack[NewRowOptions]) -> pl.DataFrame: ...
+    def monitor(self, data: Data, **options: Unpack[NewRowOptions]) -> Any:
         """The new rows that are over a limit, with the variables responsible."""
         study = self.new_rows(data, **options)
         return _with_warnings(study, Tables(data).by_row(study, self.odd_rows(study), with_places=True))
 
-    def new_rows(self, data: Any, missing: Missing | None = None, **reading: Any) -> Study:
+    def new_rows(self, data: Data, missing: Missing | None = None, **reading: Unpack[ReadingOptions]) -> Study:
         """`applied_to`, for callers who get no summary: a warning says which rows were skipped."""
         study = self.applied_to(data, Reading.of(**reading), missing)
         for note in study.dataset.table.skipped:
@@ -126,7 +145,7 @@ class SavedModel:
             raise UndefinedError(f"The model has no limits ({self.limits.absent['t2_new']}). Fit it on more rows.")
         return rows.odd(study, self.limits.t2_new, self.limits.q_new)
 
-    def applied_to(self, data: Any, reading: Reading, missing: Missing | None = None) -> Study:
+    def applied_to(self, data: Data, reading: Reading, missing: Missing | None = None) -> Study:
         """New rows under this model. Gaps are treated as in the fit, unless `missing` says otherwise."""
         markers = tuple(dict.fromkeys((*self.contents.model.schema.gap_markers, *reading.gap_markers)))
         reading = replace(reading, expected=self.contents.model.schema.names or (), gap_markers=markers)

@@ -2,17 +2,33 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import Any, Protocol, TypeAlias, TypeVar
 
 import numpy as np
 import polars as pl
 
-from ..arrays import Array
+from ..arrays import Array, MatrixLike
 from ..data.frames import library_of
 from ..io.writers import Labelled
 from . import rows
 from .study import Study, component_names
+
+
+class NativeFrame(Protocol):
+    """A pandas or Polars frame, or an Arrow table."""
+
+    @property
+    def columns(self) -> Any: ...
+    @property
+    def shape(self) -> tuple[int, int]: ...
+
+
+Frame = TypeVar("Frame", bound=NativeFrame)
+NewFrame = TypeVar("NewFrame", bound=NativeFrame)
+FilePath: TypeAlias = str | os.PathLike[str]
+Data: TypeAlias = FilePath | MatrixLike | Mapping[str, Any]  # whatever a table can be made of
 
 
 class Tables:

@@ -16,7 +16,8 @@ import numpy as np
 
 from ..arrays import Array, Native
 from ..errors import EigenlensError, InputTypeError, TooLargeError
-from ..matrix.block import EVERY, Block, Cost, Device, Index
+from ..matrix.block import Block, Cost
+from ..matrix.device import EVERY, Device, Index
 from ..matrix.threads import split
 
 PANEL = 256  # columns; a symmetric product is formed in panels at least this wide

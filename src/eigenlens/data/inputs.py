@@ -11,8 +11,9 @@ import numpy as np
 
 from ..arrays import Native
 from ..errors import EigenlensError, InputTypeError
-from ..matrix.block import HOST, Block, Device
+from ..matrix.block import Block
 from ..matrix.dense import DenseBlock
+from ..matrix.device import HOST, Device
 from ..matrix.in_memory import InMemory
 from ..matrix.source import RowFunction, Source
 from . import frames

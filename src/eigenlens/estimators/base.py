@@ -15,7 +15,7 @@ from ..contract import contract_for
 from ..data.inputs import is_device_array
 from ..data.projection import Projection
 from ..errors import EigenlensError
-from ..matrix.block import HOST, Device
+from ..matrix.device import HOST, Device
 from ..matrix.moments import Centre
 from ..methods.decomposition import Decomposition
 from ..model.model import Model, Schema

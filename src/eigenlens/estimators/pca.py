@@ -13,7 +13,7 @@ from ..arrays import Array, Floats, MatrixLike, Native, OtherArray, Weights
 from ..data.inputs import Rows, as_rows
 from ..data.summary import Summary, summarize
 from ..errors import EigenlensError, listed, naming_columns
-from ..matrix.block import HOST, Device
+from ..matrix.device import HOST, Device
 from ..methods.summaries import fit_summary
 from ..model.model import Model, Schema
 from ..model.pipeline import fit_model

@@ -14,7 +14,7 @@ from dataclasses import dataclass, fields
 from functools import cached_property, reduce
 from operator import add
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple, TypedDict
 
 import numpy as np
 import polars as pl
@@ -56,6 +56,19 @@ class Reading:
         if unknown := others.keys() - {field.name for field in fields(Reading)}:
             raise TypeError(f"unexpected keyword argument {unknown.pop()!r}")
         return Reading(gap_markers=tuple(map(str, markers)), **others)
+
+
+class ReadingOptions(TypedDict, total=False):
+    """The keywords that say how a file is read."""
+
+    separator: str | None
+    decimal: Literal[".", ","] | None
+    encoding: str | None
+    header: bool | None
+    skip: int | None
+    sheet: str | int | None
+    gap_markers: Iterable[str | float] | str | float | None
+    transpose: bool
 
 
 class Batch(NamedTuple):

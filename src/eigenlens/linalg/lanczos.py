@@ -95,7 +95,7 @@ def _stage(
         k = max(1, count(np.concatenate([known.values, values])) - len(known.values))
         basis.limit = max(basis.limit, basis_size(k, block))
         if k >= len(values):
-            wait = (k - len(values)) / block
+            wait = (2 * k - len(values)) / block
             continue
 
         finished = len(values) < 2 * k + block or values[k - 1] + residuals[k - 1] >= reach * values[0]

@@ -19,74 +19,19 @@ from __future__ import annotations
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Iterator
 from copy import copy
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from ..arrays import Array, Native, is_finite
-from ..contract import BLAS_RUN, DOUBLE, Contract, Precision, Rounding, blas_error, contract_for
+from ..arrays import Array, Native
+from ..contract import DOUBLE, Contract, Precision, Rounding, blas_error, contract_for
 from ..errors import NotFiniteError
-from . import threads
+from .arithmetic import column_sums, less_outer, mirrored, placed
+from .device import EVERY, HOST, Index
 from .moments import Centre
 from .threads import spans
-
-Index = slice | Array
-EVERY = slice(None)
-
-
-class Device:
-    """Where arrays live. This one is NumPy on the host; `backends.device` has the others."""
-
-    xp: Any = np
-
-    def put(self, array: Array, dtype: np.dtype[Any] | None = None) -> Native:
-        return array if dtype is None else array.astype(dtype, copy=False)
-
-    def adopt(self, array: Array) -> Native:
-        """`put`, for an array that is not used again, and so need not be copied."""
-        return array
-
-    def get(self, array: Native) -> Array:
-        return array
-
-    def take(self, values: Any, rows: Index, columns: Index) -> Any:
-        return values[rows, columns]
-
-    def is_finite(self, array: Native) -> bool:
-        return is_finite(array)
-
-    def squares(self, array: Native, axis: int) -> Native:
-        return np.einsum("ij,ij->i" if axis else "ij,ij->j", array, array)
-
-    def joined(self, parts: list[Native], axis: int = 0) -> Native:
-        return parts[0] if len(parts) == 1 else self.xp.concat(parts, axis=axis)
-
-    def add_cross_products(self, rows: Native, lower: Array) -> None:
-        """Add `rows.T @ rows` to the lower triangle of a host matrix. Threads share out its bands."""
-
-        def add(band: slice) -> None:
-            mine = rows[:, band]
-            lower[band, band] += self.get(mine.T @ mine)
-            if band.start:
-                lower[band, : band.start] += self.get(mine.T @ rows[:, : band.start])
-
-        self._on_bands(add, len(lower))
-
-    def _on_bands(self, function: Callable[[slice], None], size: int) -> None:
-        threads.run(function, threads.triangle_bands(size))
-
-    def working(self) -> AbstractContextManager[None]:
-        """The context in which its arrays must be used."""
-        return nullcontext()
-
-    def __reduce__(self) -> str | tuple[Any, ...]:
-        return "HOST" if self is HOST else super().__reduce__()  # HOST is compared by identity
-
-
-HOST = Device()
 
 
 class Cost(NamedTuple):
@@ -324,45 +269,6 @@ def require_finite(block: Block, missing: bool = True) -> None:
     if found := first_bad_cell(block, missing):
         row, column, value = found
         raise NotFiniteError(block.first_row + row, block.first_column + column, value, block.is_dense)
-
-
-def placed(result: Native, out: Array | None) -> Native:
-    """`result`, in `out` if there is one."""
-    if out is None or out is result:
-        return result
-    out[:] = result
-    return out
-
-
-def column_sums(weights: Array, rows: Array) -> Array:
-    """`weights @ rows` in runs, into which BLAS does not cut a product with one vector."""
-    (n, d), run = rows.shape, BLAS_RUN // 2
-    if n <= 2 * run:
-        return weights @ rows
-    cut = n - n % run
-    runs = weights[:cut].reshape(-1, 1, run) @ rows[:cut].reshape(-1, run, d)
-    return np.add(runs.sum(axis=(0, 1), dtype=float), weights[cut:] @ rows[cut:])
-
-
-_ABOVE = ~np.tri(128, dtype=bool)
-
-
-def mirrored(lower: Array) -> Array:
-    """The symmetric matrix with this lower triangle, in place."""
-
-    def mirror(band: slice) -> None:
-        corner = lower[band, band]
-        np.copyto(corner, corner.T, where=_ABOVE[: len(corner), : len(corner)])
-        lower[band, band.stop :] = lower[band.stop :, band].T
-
-    threads.on_bands(mirror, len(lower), len(_ABOVE))
-    return lower
-
-
-def less_outer(matrix: Array | float, column: Array, row: Array) -> Array:
-    """`matrix - outer(column, row)`, in columns: a long inner loop is what makes NumPy quick."""
-    outer = np.multiply.outer(row, column).T
-    return np.subtract(matrix, outer, out=outer, order="F")
 
 
 _EPSILON = {2: 2.0**-10, 4: 2.0**-23}

@@ -10,20 +10,9 @@ import numpy as np
 from ..arrays import Array
 from ..contract import DOUBLE, SINGLE, Precision, Rounding, blas_error, product_error
 from . import memory, threads
-from .block import (
-    Affine,
-    Block,
-    Cost,
-    Index,
-    Sums,
-    column_sums,
-    less_outer,
-    mirrored,
-    placed,
-    require_finite,
-    spacing_of,
-    to_numpy,
-)
+from .arithmetic import column_sums, less_outer, mirrored, placed
+from .block import Affine, Block, Cost, Sums, require_finite, spacing_of, to_numpy
+from .device import Index
 from .moments import Centre
 from .native import calls
 from .native.loader import is_usable, or_numpy

@@ -9,8 +9,10 @@ import numpy as np
 
 from ..arrays import Array, Native
 from . import threads
-from .block import HOST, Block, Cost, expect_rows, pieces, placed, to_numpy
+from .arithmetic import placed
+from .block import Block, Cost, expect_rows, pieces, to_numpy
 from .dense import ColumnBlock
+from .device import HOST
 from .source import Merged, RowFunction, Source
 
 

@@ -12,7 +12,8 @@ import numpy as np
 
 from ..arrays import Array, Native
 from ..contract import Contract, Precision
-from .block import HOST, Block, Cost, reweighted
+from .block import Block, Cost, reweighted
+from .device import HOST
 from .moments import Moments
 from .summarizing import summarize
 

@@ -18,20 +18,10 @@ from ..arrays import Array, is_finite
 from ..contract import DOUBLE, SHORT_RUN, Precision, Rounding, blas_error, product_error
 from ..errors import NotFiniteError
 from . import memory, threads
-from .block import (
-    HOST,
-    Affine,
-    Block,
-    Cost,
-    Index,
-    RowProducts,
-    Sums,
-    column_sums,
-    less_outer,
-    mirrored,
-    require_finite,
-)
+from .arithmetic import column_sums, less_outer, mirrored
+from .block import Affine, Block, Cost, RowProducts, Sums, require_finite
 from .compressed import Compressed, checked
+from .device import HOST, Index
 from .moments import Centre
 from .native import calls
 from .native.loader import is_usable, kernel, or_numpy

@@ -11,7 +11,8 @@ from functools import reduce
 
 from ..contract import DOUBLE, Contract
 from . import threads
-from .block import HOST, Block
+from .block import Block
+from .device import HOST
 from .in_memory import InMemory
 from .source import Merged, Source
 

@@ -11,7 +11,8 @@ from ..arrays import Array, largest
 from ..contract import DOUBLE, SINGLE, Precision, Rounding
 from ..errors import EigenlensError
 from . import threads
-from .block import HOST, Block, Sums, require_finite, to_numpy
+from .block import Block, Sums, require_finite, to_numpy
+from .device import HOST
 from .moments import CONSTANT_WITHIN, Centre, Moments, power_of_two
 
 SHIFT_ROUNDS = 24  # each gains some digits; more than one is needed only if the guess came from rows without weight
@@ -64,8 +65,7 @@ def summarize(block: Block, cross_products: bool, precision: Precision = Precisi
 
 def _without_mean(sums: Sums, mean: Array) -> Array:
     def subtract(band: slice) -> None:
-        with np.errstate(all="ignore"):
-            sums.quadratic[band] -= sums.linear[band, None] * mean
+        sums.quadratic[band] -= sums.linear[band, None] * mean
 
     threads.on_bands(subtract, len(mean))
     return sums.quadratic

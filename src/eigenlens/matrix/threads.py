@@ -142,7 +142,7 @@ def side_by_side(tasks: Sequence[Callable[[], Result]]) -> list[Result]:
         from concurrent.futures import ThreadPoolExecutor
 
         _state.pool = ThreadPoolExecutor(1024, "eigenlens")  # threads start only as they are needed
-    futures = [_state.pool.submit(task) for task in tasks[1:]]
+    futures = [_state.pool.submit(contextvars.copy_context().run, task) for task in tasks[1:]]
     try:
         first = tasks[0]()
     finally:

@@ -68,7 +68,9 @@ class Decomposition:
 
     @property
     def knows_whole_spectrum(self) -> bool:
-        return len(self.variance_ratios) >= min(self.count - self.scaling.center, np.count_nonzero(self.scaling.active))
+        return len(self.variance_ratios) >= min(
+            self.count - self.scaling.center, int(np.count_nonzero(self.scaling.active))
+        )
 
     @property
     def residual_ratio(self) -> float:

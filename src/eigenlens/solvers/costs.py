@@ -109,7 +109,7 @@ def budget(k: int, block: int, contract: Contract, alternative: float) -> float:
 
 def steps_per_test(step: float, basis: int) -> int:
     """A test of convergence solves the projected problem, which should take a small part of the time."""
-    return 1 + int(min(3 * _all_eigenpairs(basis) / step, 8))
+    return 1 + int(min(5 * _all_eigenpairs(basis) / step, 8))
 
 
 def _orthogonalising(size: int, k: int, block: int, contract: Contract) -> float:

@@ -87,7 +87,7 @@ class CrossProducts(Covariance):
         basis = self._in_all_columns(orthonormalized(vectors))
         dtype = problem.dtype(Precision.FLOAT32) if values[k - 1] > SINGLE.floor * values[0] else DOUBLE.dtype
         projected = problem.covariance_within(basis, dtype)
-        with threads.lapack(size):
+        with threads.lapack(k):
             refined = rayleigh_ritz(basis, projected)
         return Eigenpairs(refined.values[:k], refined.vectors) if problem.count(refined.values) <= k else None
 

@@ -30,8 +30,7 @@ def eigenpairs(matrix: Array, problem: Problem, contract: Contract) -> Eigenpair
     size, rule = len(matrix), problem.rule
     if size < costs.SMALL_MATRIX:
         return all_eigenpairs(matrix)
-    with threads.lapack(size):
-        flatness = costs.flatness(1 / np.vdot(matrix, matrix), size)
+    flatness = costs.flatness(1 / np.vdot(matrix, matrix), size)
     if costs.formed_lanczos(size, rule, contract, flatness) < costs.lapack(size, rule, contract):
         with suppress(lanczos.OverBudget):
             return _by_lanczos(matrix, problem, contract)
@@ -43,8 +42,9 @@ def eigenpairs(matrix: Array, problem: Problem, contract: Contract) -> Eigenpair
         for dtype in dict.fromkeys([contract.dtype, DOUBLE.dtype]):
             with threads.lapack(size):
                 pairs = leading_eigenpairs(matrix.astype(dtype, copy=False), k + spare(k) if 3 * k < size else size)
-                if problem.count(pairs.values) > len(pairs.values):
-                    break
+            if problem.count(pairs.values) > len(pairs.values):
+                break
+            with threads.lapack(k):
                 if checked := pairs if dtype == DOUBLE.dtype else _checked(matrix, pairs, problem):
                     return checked
     with threads.lapack(size):

@@ -13,8 +13,10 @@ import numpy as np
 
 from ...arrays import Array
 from ...matrix import threads
-from ...matrix.block import HOST, Block, has_missing, mirrored, pieces, to_numpy
+from ...matrix.arithmetic import mirrored
+from ...matrix.block import Block, has_missing, pieces, to_numpy
 from ...matrix.dense import DenseBlock
+from ...matrix.device import HOST
 from ...matrix.native.loader import is_usable, kernel, or_numpy
 from ..decomposition import Decomposition
 
