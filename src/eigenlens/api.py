@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Any, Generic, NamedTuple, Unpack, overload
 import numpy as np
 import polars as pl
 
-from .analysis import rows, suggest, uncertainty, variables
+from .analysis import rows, suggest, variables
+from .analysis.bootstrap import bootstrap
 from .analysis.findings import Findings
 from .analysis.request import Request
 from .analysis.roles import Choice
@@ -214,6 +215,11 @@ class Analysis(Generic[Frame]):
         return self._pca.k
 
     @property
+    def signal_components(self) -> int:
+        """How many components stand above noise, by parallel analysis. It may be 0."""
+        return self._study.signal
+
+    @property
     def eigenvalues(self) -> Array:
         """The variance along each kept component."""
         return self._pca.eigenvalues
@@ -294,8 +300,8 @@ class Analysis(Generic[Frame]):
         return [variables.formula(self._pca, self._study.names, component) for component in range(self._pca.k)]
 
     def rotated(self, method: str = "varimax") -> Rotated[Frame]:
-        """The kept components turned by "varimax" or "promax". Rotated scores have unit variance."""
-        rotation, study = rotate(self._pca, method), self._study
+        """The components turned by "varimax" or "promax": those asked for, or else those above noise."""
+        rotation, study = rotate(self._study.focus, method), self._study
         names = component_names(rotation.loadings.shape[1], "RC")
         scores = (rows.Results(batch, values[names]) for batch, values in rows.scores(study, rotation.score_map))
         between = self._tables.matrix({"component": names}, rotation.correlations, names)
@@ -334,8 +340,8 @@ class Analysis(Generic[Frame]):
         return self._findings.cautions()
 
     def bootstrap(self, draws: int = 500, level: float = 0.95, seed: int = 0) -> Bootstrap[Frame]:
-        """Intervals for the eigenvalues and the loadings, from refits on resampled rows."""
-        (low, high), loadings = uncertainty.bootstrap(self._study, draws, level, seed)
+        """Intervals for the population's eigenvalues and loadings, from resampled rows."""
+        (low, high), loadings = bootstrap(self._study, draws, level, seed)
         names, d = component_names(self._pca.k), len(self.columns)
         return Bootstrap(
             self._tables.of({"component": names, "eigenvalue": self.eigenvalues, "low": low, "high": high}),

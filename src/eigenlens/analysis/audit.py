@@ -11,13 +11,21 @@ from ..arrays import Array
 from ..io.grid import GridTable
 from ..io.profile import Profile
 from ..io.table import Batch
-from ..matrix.block import to_numpy
+from ..matrix.block import Block
 from ..matrix.dense import as_array
 from ..matrix.source import row_uniforms
 from .cleaning import Cleaner, Tally
 
 SAMPLE_CELLS, FEWEST_SAMPLED, MOST_SAMPLED = 2**20, 500, 20_000
 SUMMED = 8  # columns; so many add up only by design
+
+
+def sampled_share(rows: float, columns: int) -> float:
+    return float(np.clip(SAMPLE_CELLS / columns, FEWEST_SAMPLED, MOST_SAMPLED) / rows)
+
+
+def sampled(batch: Batch, share: float) -> Block:
+    return batch.numbers if share >= 1 else batch.numbers[np.flatnonzero(row_uniforms(batch.places, 0) < share)]
 
 
 class Sums(NamedTuple):
@@ -37,7 +45,7 @@ class Glimpse(NamedTuple):
 
     low: Array
     high: Array
-    sample: tuple[Array, ...]
+    sample: tuple[Block, ...]
 
     def __add__(self, below: Glimpse) -> Glimpse:  # type: ignore[override]
         return Glimpse(np.fmin(self.low, below.low), np.fmax(self.high, below.high), self.sample + below.sample)
@@ -87,8 +95,7 @@ class Auditor:
         batch, tally = self.clean(raw)
         block = batch.numbers
         if self.glimpses and block.is_dense and len(batch.places):
-            wanted = np.clip(SAMPLE_CELLS / block.shape[1], FEWEST_SAMPLED, MOST_SAMPLED)
-            sample = to_numpy(block[np.flatnonzero(row_uniforms(batch.places, 0) < wanted / table.rows)])
+            sample = sampled(batch, sampled_share(table.rows, block.shape[1]))
             low, high = block.extremes()
             if np.isnan(low).any():
                 low, high = np.fmin.reduce(values := as_array(block)), np.fmax.reduce(values)

@@ -13,9 +13,10 @@ from ..errors import UndefinedError, worded
 from ..io.outputs import Outputs
 from ..io.table import Batch
 from ..io.writers import Labelled
-from ..matrix.dense import DenseBlock
+from ..matrix.block import Block
 from ..model.file import Contents, Limits
-from . import rows, suggest, uncertainty, variables
+from . import cautions, rows, suggest, variables
+from .calibration import calibrated
 from .limits import limits
 from .roles import other_way_round
 from .rotation import Rotation, rotate
@@ -34,8 +35,14 @@ class Findings:
 
     @cached_property
     def limits(self) -> Limits:
-        source = None if self.decomposition.knows_whole_spectrum or not self.fitted_rows else self.study.source
-        return limits(self.decomposition, self.study.request.confidence, source)
+        study, pca = self.study, self.study.focus
+        source = None if pca.knows_whole_spectrum or not self.fitted_rows else study.source
+        textbook = limits(pca, study.request.confidence, source)
+        return calibrated(textbook, study, self._sample) if self.fitted_rows else textbook
+
+    @cached_property
+    def _sample(self) -> list[Block]:
+        return self.study.sample()
 
     @cached_property
     def adequacy(self) -> variables.Adequacy | str:
@@ -48,7 +55,7 @@ class Findings:
     @cached_property
     def rotation(self) -> Rotation | None:
         method = self.study.request.rotate
-        return None if method is None else rotate(self.decomposition, method)
+        return None if method is None else rotate(self.study.focus, method)
 
     @cached_property
     def supplementary(self) -> Supplementary:
@@ -56,24 +63,22 @@ class Findings:
 
     @cached_property
     def _dominant_rows(self) -> list[str]:
-        return uncertainty.dominant_rows(self.study)
+        return cautions.dominant_rows(self.study)
 
     @cached_property
     def odd_count(self) -> int:
-        return sum(
-            rows.count_over(*rows.t2_and_q(self.decomposition, each), self.limits) for each in self.study.scored()
-        )
+        return sum(rows.count_over(*rows.t2_and_q(self.study, each), self.limits) for each in self.study.scored())
 
     def cautions(self, with_limits: bool = True, for_command: bool = False) -> list[str]:
         dataset = self.study.dataset
         layout = other_way_round(dataset.table, dataset.roles)
         return (
             [worded(layout, for_command)] * bool(layout)
-            + uncertainty.dominant_column(self.decomposition, self.study.names)
+            + cautions.dominant_column(self.decomposition, self.study.names)
             + self._dominant_rows
-            + uncertainty.close_eigenvalues(self.decomposition)
-            + uncertainty.heavy_weights(self.decomposition)
-            + (uncertainty.tight_limits(*self._over_limits, self.limits) if with_limits else [])
+            + cautions.close_eigenvalues(self.study.focus)
+            + cautions.heavy_weights(self.decomposition)
+            + (cautions.tight_limits(*self._over_limits, self.limits) if with_limits else [])
         )
 
     @cached_property
@@ -82,13 +87,15 @@ class Findings:
         audit = self.study.dataset.audit
         if audit is None or audit.glimpse is None:
             return self.decomposition.count, self.odd_count
-        sample = np.concatenate(audit.glimpse.sample)
-        scored = self.study.score(Batch(DenseBlock(sample), pl.DataFrame(), np.arange(len(sample))))
-        return len(sample), rows.count_over(*rows.t2_and_q(self.decomposition, scored), self.limits)
+        scored = [self.study.score(Batch(block, pl.DataFrame(), np.empty(0))) for block in self._sample]
+        over = sum(rows.count_over(*rows.t2_and_q(self.study, each), self.limits) for each in scored)
+        return sum(len(each.q) for each in scored), over
 
     @cached_property
     def saved(self) -> SavedModel:
-        score_map = None if self.rotation is None else self.rotation.score_map
+        score_map = None
+        if self.rotation is not None:  # with no weight on the components that were not rotated
+            score_map = np.pad(self.rotation.score_map, ((0, self.decomposition.k - self.study.focus.k), (0, 0)))
         return SavedModel(Contents(self.study.model, self.limits, rotation=score_map))
 
     def loadings_table(self) -> Labelled:
@@ -125,6 +132,7 @@ class Findings:
             "standardized": pca.scaling.standardize,
             "n_components": pca.k,
             "n_components_reason": study.why_this_many,
+            "signal_components": study.signal,
             "solver": pca.solver,
             "explained_variance_ratio": pca.variance_ratios[: pca.k].tolist(),
             "components": pca.components.tolist(),
@@ -134,7 +142,7 @@ class Findings:
                 "contributions": variables.contributions(pca).tolist(),
             },
             "suggested": suggested,
-            "limits": {name: value for name, value in self.limits._asdict().items() if isinstance(value, float)},
+            "limits": {name: value for name, value in self.limits._asdict().items() if isinstance(value, float | int)},
             "cautions": self.cautions(for_command=True),
         }
         if pca.total_deviation < 1e150:

@@ -1,4 +1,4 @@
-"""Limits for Hotelling's T² (distance within the components) and Q (distance from them)."""
+"""Limits for Hotelling's T² (distance within the components) and Q (distance from them), for normal data."""
 
 from __future__ import annotations
 
@@ -50,7 +50,7 @@ def limits(pca: Decomposition, confidence: float, source: Source | None = None) 
             q_new = _q_for_new_rows(pca, q, k, confidence)
         else:
             absent["q_new"] = "it needs at least 3 more rows than components"
-    return Limits(confidence, t2, t2_new, q, q_new, absent)
+    return Limits(confidence, t2, t2_new, q, q_new, absent, pca.k)
 
 
 def _q_for_new_rows(pca: Decomposition, q: float, k: int, confidence: float) -> float:

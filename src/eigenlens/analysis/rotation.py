@@ -9,6 +9,7 @@ import numpy as np
 
 from ..arrays import Array
 from ..errors import ConvergenceError, EigenlensError
+from ..matrix import threads
 from ..methods.decomposition import Decomposition
 from .variables import loadings
 
@@ -29,7 +30,8 @@ def rotate(pca: Decomposition, method: str) -> Rotation:
         raise EigenlensError(f"The rotation {method!r} must be 'varimax' or 'promax'.")
     k = int(np.count_nonzero(pca.deviations))
     start = loadings(pca)[:, :k] / pca.total_deviation
-    turn = _varimax(start)
+    with threads.job(start.size * k):
+        turn = _varimax(start)
     if method == "promax":
         turn = turn @ _promax(start @ turn)
     turned = start @ turn
@@ -46,7 +48,9 @@ def _varimax(start: Array) -> Array:
     lengths = np.linalg.norm(start, axis=1)
     used = lengths > 1e-12 * lengths.max()
     d, k = np.count_nonzero(used), start.shape[1]
-    columns = np.hstack([(start[used] / lengths[used, None]).T, np.eye(k)])  # the turn so far rides along
+    rows = start[used] / lengths[used, None]
+    near = _ascended(rows)
+    columns = np.hstack([(rows @ near).T, near.T])  # the rotation so far rides along
     for _ in range(MOST_SWEEPS):
         largest_angle = 0.0
         for first, second in _rounds(k):
@@ -60,6 +64,29 @@ def _varimax(start: Array) -> Array:
         if largest_angle < 1e-9:
             return columns[:, d:].T
     raise ConvergenceError(f"Varimax did not settle in {MOST_SWEEPS:,} sweeps. Keep fewer components.")
+
+
+def _ascended(rows: Array) -> Array:
+    """Nearly the same rotation, far sooner: the polar factor of the gradient, with momentum that is dropped on a fall.
+
+    Alone, this iteration can stall or cycle on symmetric loadings. Kaiser's sweeps cannot.
+    """
+    rotation = previous = np.eye(rows.shape[1])
+    best, run = -np.inf, 0
+    for _ in range(MOST_SWEEPS):
+        turned = rows @ (rotation + run / (run + 3) * (rotation - previous))
+        squares = turned * turned
+        left, _, right = np.linalg.svd(rows.T @ (turned * (squares - squares.mean(axis=0))))
+        value = np.square(rows @ (trial := left @ right)).var(axis=0).sum()
+        if value < best * (1 - 1e-14):
+            if not run:
+                break
+            run = 0
+            continue
+        previous, rotation, best, run = rotation, trial, value, run + 1
+        if np.abs(rotation - previous).max() < 1e-11:
+            break
+    return rotation
 
 
 def _rounds(k: int) -> list[tuple[Array, Array]]:

@@ -23,6 +23,8 @@ from .study import Scored, Study, component_names
 
 HUGE = 1e300  # stands for a distance that overflows
 CAUSES = 3  # variables named for each odd row
+ALONE = 0.7  # of Q; a variable that explains so much is named alone
+ALIKE = 0.9  # the squared cosine between the residuals that faults in two variables leave
 
 
 class Results(NamedTuple):
@@ -47,7 +49,10 @@ def scores(study: Study, score_map: Array | None = None, whiten: bool = False) -
         )
         if score_map is not None:
             frame = frame.hstack(
-                _frame((values @ score_map).astype(values.dtype), component_names(score_map.shape[1], "RC"))
+                _frame(
+                    (values[:, : len(score_map)] @ score_map).astype(values.dtype),
+                    component_names(score_map.shape[1], "RC"),
+                )
             )
         yield Results(batch, frame)
 
@@ -79,12 +84,13 @@ def filled(study: Study) -> Iterator[Results]:
         yield Results(batch, _frame(to_numpy(study.model.prepared(batch.numbers)), study.names))
 
 
-def t2_and_q(pca: Decomposition, scored: Scored) -> tuple[Array, Array]:
+def t2_and_q(study: Study, scored: Scored) -> tuple[Array, Array]:
+    pca = study.focus
     with np.errstate(over="ignore"):
-        t2, q = (
-            ((scored.scores * pca.whitening) ** 2).sum(axis=1),
-            scored.q * pca.total_deviation * pca.total_deviation,
-        )
+        t2 = ((scored.scores[:, : pca.k] * pca.whitening) ** 2).sum(axis=1)
+        q = scored.q * pca.total_deviation * pca.total_deviation + np.square(
+            scored.scores[:, pca.k :], dtype=float
+        ).sum(axis=1)
     return np.minimum(t2, HUGE), np.minimum(q, HUGE)
 
 
@@ -94,7 +100,7 @@ def _over(values: Array, limit: float | None) -> Array:
 
 def distances(study: Study, t2_limit: float | None, q_limit: float | None) -> Iterator[Results]:
     for scored in study.scored():
-        t2, q = t2_and_q(study.decomposition, scored)
+        t2, q = t2_and_q(study, scored)
         yield Results(
             scored.batch, pl.DataFrame({"T2": t2, "Q": q, "over_T2": _over(t2, t2_limit), "over_Q": _over(q, q_limit)})
         )
@@ -110,7 +116,7 @@ def variable_contributions(study: Study, block: Block, most: float = np.inf) -> 
 
     Rows are scaled down, if need be, to at most `most` times the model's total spread.
     """
-    pca = study.decomposition
+    pca = study.focus
     rows = standardized(study.model.prepared(block), pca.scaling.centre, pca.distance_factors, DOUBLE.dtype)
     if max(rows.max(initial=0), -rows.min(initial=0)) > most * pca.total_deviation:
         rows /= np.maximum(1, np.abs(rows).max(axis=1, keepdims=True) / (most * pca.total_deviation))
@@ -121,12 +127,35 @@ def variable_contributions(study: Study, block: Block, most: float = np.inf) -> 
     return for_t2, np.square(for_q, out=for_q)
 
 
+def _single_causes(study: Study, squared_residuals: Array) -> list[str]:
+    """For each row, the variable whose correction alone would remove most of its Q, if one would; or else nothing.
+
+    A wrong value smears into the residuals of other variables, which may be the larger. These reconstruction-based
+    contributions (Alcala and Qin, 2009) are largest for the variable at fault.
+    """
+    axes = study.focus.components.T.astype(float)
+    leverages = np.einsum("jk,jk->j", axes, axes)
+    room = np.where(leverages < 1 - 1e-9, 1 - leverages, np.inf)
+    removed = squared_residuals / room / np.maximum(squared_residuals.sum(axis=1, keepdims=True), 1e-300)
+    found = []
+    for row, best in zip(removed, removed.argmax(axis=1).tolist(), strict=True):
+        if row[best] < ALONE:
+            found.append("")
+            continue
+        rivals = np.flatnonzero(row > 0.9 * row[best])
+        alike = rivals[(axes[rivals] @ axes[best]) ** 2 > ALIKE * room[rivals] * room[best]]
+        names = [study.names[j] for j in (best, *alike[alike != best][: CAUSES - 1])]
+        found.append(f"{' or '.join(names)} ({row[best]:.0%}{'; they cannot be told apart' * (len(names) > 1)})")
+    return found
+
+
 def _causes(study: Study, block: Block, t2_limit: float | None, q_limit: float | None) -> list[str]:
     """For each row, the variables that contribute most to whichever statistic is further over its limit."""
 
     def of(piece: Block) -> list[str]:
         for_t2, parts = variable_contributions(study, piece, most=1e30)
         by_t2 = for_t2.sum(axis=1) / (t2_limit or np.inf) >= parts.sum(axis=1) / (q_limit or np.inf)
+        single = _single_causes(study, parts) if q_limit else [""] * len(parts)
         parts[by_t2] = np.maximum(for_t2[by_t2], 0)
         totals, every, leaders = parts.sum(axis=1), np.arange(len(parts)), []
         for _ in range(CAUSES):  # quicker than sorting each row
@@ -134,8 +163,9 @@ def _causes(study: Study, block: Block, t2_limit: float | None, q_limit: float |
             leaders.append(zip(columns.tolist(), (parts[every, columns] / totals).tolist(), strict=True))
             parts[every, columns] = 0
         return [
-            ", ".join(f"{study.names[j]} ({share:.0%})" for j, share in row if share >= row[0][1] / 5)
-            for row in zip(*leaders, strict=True)
+            (not is_t2 and alone)
+            or ", ".join(f"{study.names[j]} ({share:.0%})" for j, share in row if share >= row[0][1] / 5)
+            for is_t2, alone, row in zip(by_t2, single, zip(*leaders, strict=True), strict=True)
         ]
 
     return list(chain.from_iterable(threads.run(of, [piece for _, piece in pieces(block)])))

@@ -151,7 +151,8 @@ class SavedModel:
         reading = replace(reading, expected=self.contents.model.schema.names or (), gap_markers=markers)
         request = Request(missing=missing or self.contents.model.schema.missing, reading=reading)
         table = open_table(data, reading)
-        return Study(request, Dataset(table, self._roles(table), request, is_new=True), self.contents.model.imputing())
+        dataset = Dataset(table, self._roles(table), request, is_new=True)
+        return Study(request, dataset, self.contents.model.imputing(), monitored=self.limits.components)
 
     def _roles(self, table: Table) -> Roles:
         names, d = self.contents.model.schema.names, self.components.shape[1]

@@ -13,6 +13,7 @@ from ..arrays import Array
 from ..contract import DOUBLE
 from ..errors import EigenlensError, EmptyColumnsError, NotFiniteError, Option, listed
 from ..io.table import Batch, Misjudged, NewMarks
+from ..matrix.block import Block
 from ..matrix.in_memory import InMemory
 from ..matrix.moments import Moments
 from ..matrix.source import Source
@@ -23,10 +24,12 @@ from ..model.pipeline import fit_model
 from ..solvers import rank
 from ..solvers.problem import Settings
 from ..solvers.rank import RankRule, Shape
+from .audit import SAMPLE_CELLS, sampled, sampled_share
 from .dataset import Dataset
 from .request import Request
 from .roles import assign
 
+QUICK_SIMULATION = 4e8  # multiplications in one draw of the parallel analysis
 DEFAULT_SHARE, FEWEST, MOST = 0.95, 2, 50
 WHOLE_SPECTRUM = 1500  # up to this many components, all eigenvalues are found: they cost little and say much
 
@@ -44,10 +47,42 @@ class Study:
     model: Model
     moments: Moments | None = None  # None if these are not the rows that were fitted
     gaps_by_column: Array | None = None
+    monitored: int | None = None  # components, for new rows: as many as the limits were set for
 
     @property
     def decomposition(self) -> Decomposition:
         return self.model.decomposition
+
+    @cached_property
+    def signal(self) -> int:
+        """How many components stand above noise, by parallel analysis."""
+        ratios, shape = self.decomposition.variance_ratios, self.shape
+        noise = (
+            shape.noise_ratios if shape.simulation_cost <= QUICK_SIMULATION else np.full(len(ratios), shape.noise_edge)
+        )
+        known = min(len(ratios), len(noise), shape.rank)
+        return int(np.cumprod(ratios[:known] > noise[:known] * (1 + shape.rounding)).sum())
+
+    @cached_property
+    def focus(self) -> Decomposition:
+        """The components that are rotated and interpreted, and by which rows are judged.
+
+        95% of the variance suits scores, but takes in noise and leaves Q little. So unless the user chose, these
+        are the ones above noise: at least two, and leaving two for Q where the columns allow.
+        """
+        pca = self.decomposition
+        if self.monitored is not None or self.request.n_components is not None:
+            return pca.leading(pca.k if self.monitored is None else self.monitored)
+        return pca.leading(min(pca.k, max(FEWEST, min(self.signal, self.shape.rank - 2))))
+
+    def sample(self) -> list[Block]:
+        """A bounded random sample of the prepared rows, in order; all of them if they are few."""
+        audit, count = self.dataset.audit, self.decomposition.count
+        if audit is not None and audit.glimpse is not None:
+            return [self.model.prepared(block) for block in audit.glimpse.sample if block.cells]
+        share = 1.0 if count * len(self.names) <= 8 * SAMPLE_CELLS else sampled_share(count, len(self.names))
+        picked = (sampled(batch, share) for batch in self.dataset.batches())
+        return [self.model.prepared(block) for block in picked if block.shape[0]]
 
     @property
     def names(self) -> list[str]:

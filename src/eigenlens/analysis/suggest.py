@@ -10,13 +10,12 @@ from ..methods import crossval
 from ..methods.decomposition import Decomposition
 from ..methods.pca import fit
 from ..solvers import rank
-from .study import Study
+from .study import QUICK_SIMULATION, Study
 
 QUICK = {
     "95%": rank.RankRule(partial(rank.reaching, 0.95)),
     **{name: rule for name, rule in rank.NAMED.items() if name != "cv"},
 }
-QUICK_SIMULATION = 4e8  # multiplications in one draw of the parallel analysis
 QUICK_MLE = 1500  # columns
 
 

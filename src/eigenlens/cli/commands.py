@@ -14,6 +14,7 @@ import numpy as np
 import polars as pl
 
 from ..analysis import rows
+from ..analysis.episodes import Episodes
 from ..analysis.findings import Findings
 from ..analysis.request import Request
 from ..analysis.roles import Choice
@@ -134,16 +135,14 @@ def transform(options: Options) -> None:
 def monitor(options: Options) -> int:
     """The number of odd rows."""
     shown: list[pl.DataFrame] = []
-    count = 0
+    episodes = Episodes(None if options["as_json"] else monitoring.SHOWN_EPISODES)
     with _applied(options) as (model, study, outputs):
 
         def batches() -> Iterator[Labelled]:
-            nonlocal count
             for results in model.odd_rows(study):
                 labelled = rows.labelled(study, results, with_places=True)
-                if options["as_json"] or count < monitoring.SHOWN_ODD_ROWS:
-                    shown.append(labelled.joined())
-                count += labelled.values.height
+                episodes.add(odd := labelled.joined())
+                shown.extend([odd] if options["as_json"] else [])
                 yield labelled
 
         if options["output"]:
@@ -151,21 +150,22 @@ def monitor(options: Options) -> int:
         else:
             for _ in batches():
                 pass
-    odd, limits, tally = pl.concat(shown), model.limits, study.dataset.tally
+    limits, tally = model.limits, study.dataset.tally
     if options["as_json"]:
         result = {
             "rows": tally.rows,
             "missing_cells": int(np.sum(tally.estimated)) + tally.dropped_cells,
             "empty_rows": tally.empty + tally.blank,
-            "over_limit": count,
+            "over_limit": episodes.rows,
             "limits": {name: value for name in ("confidence", "t2_new", "q_new") if (value := getattr(limits, name))},
-            "odd_rows": odd.to_dicts(),
+            "odd_rows": pl.concat(shown).to_dicts(),
+            "episodes": [each.to_dict() for each in episodes.kept],
             "cautions": study.unchecked(),
         }
         print(json.dumps(result, default=str))
     elif options["output"] != "-":
-        say(monitoring.describe(study, limits, odd, count))
-    return count
+        say(monitoring.describe(study, limits, episodes))
+    return episodes.rows
 
 
 def explain(options: Options) -> None:

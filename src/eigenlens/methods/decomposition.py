@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, cast
 
@@ -39,6 +39,10 @@ class Decomposition:
     @property
     def d(self) -> int:
         return int(self.components.shape[1])
+
+    def leading(self, k: int) -> Decomposition:
+        """With only the first k components."""
+        return self if k == self.k else replace(self, components=self.components[:k])
 
     @cached_property
     def deviations(self) -> Array:

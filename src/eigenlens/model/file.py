@@ -19,7 +19,7 @@ from ..methods.missing.imputer import Imputer
 from ..solvers.scaling import Scaling
 from .model import Model, Schema
 
-FORMAT = 2
+FORMAT = 3
 LIMIT_NAMES = ("t2", "t2_new", "q", "q_new")
 
 
@@ -32,6 +32,7 @@ class Limits(NamedTuple):
     q: float | None
     q_new: float | None
     absent: dict[str, str]
+    components: int  # T² is the distance within so many, and Q from them
 
 
 class Contents(NamedTuple):
@@ -64,6 +65,7 @@ def write(contents: Contents, path: Path) -> None:
         "missing": schema.missing,
         "solver": model.solver,
         "confidence": limits.confidence,
+        "limit_components": limits.components,
         "columns": None if schema.names is None else np.array(schema.names, str),
         "rotation": contents.rotation,
         "gap_markers": np.array(schema.gap_markers, str) if schema.gap_markers else None,
@@ -196,7 +198,9 @@ def _contents(fields: _Fields) -> Contents:
         missing in ("impute", "drop", "raise") and (names is None or len(set(names)) == d),
         "its settings are impossible",
     )
-    limits = Limits(get("confidence", least=0.5), values[0], values[1], values[2], values[3], absent)
+    monitored = get("limit_components", "iu", least=0) if get("eigenlens_format", "iu") >= 3 else k
+    _require(monitored <= k, "its limits are for more components than it has")
+    limits = Limits(get("confidence", least=0.5), values[0], values[1], values[2], values[3], absent, monitored)
     markers = tuple(map(str, get("gap_markers", "U", None))) if "gap_markers" in fields.arrays else ()
     schema = Schema(None if names is None else tuple(map(str, names)), missing, markers)
     model = Model(schema, () if gaps is None else (gaps,), decomposition)

@@ -2,19 +2,19 @@
 
 from __future__ import annotations
 
-import polars as pl
+import math
+from typing import Any
 
+from ..analysis.episodes import Episodes
 from ..analysis.study import Study
-from ..io.writers import as_text
 from ..model.file import Limits
 from . import text
 
-SHOWN_ODD_ROWS = 40
+SHOWN_EPISODES = 40
 
 
-def describe(study: Study, limits: Limits, odd: pl.DataFrame, count: int) -> str:
-    """`odd` holds the first of the `count` rows that are over a limit."""
-    total = study.dataset.tally.rows - study.dataset.tally.blank
+def describe(study: Study, limits: Limits, episodes: Episodes) -> str:
+    count, total = episodes.rows, study.dataset.tally.rows - study.dataset.tally.blank
     bounds = [f"{name} {text.number(value)}" for name, value in (("T²", limits.t2_new), ("Q", limits.q_new)) if value]
     chance = total * (1 - limits.confidence ** len(bounds))
     opening = (
@@ -28,15 +28,28 @@ def describe(study: Study, limits: Limits, odd: pl.DataFrame, count: int) -> str
     if study.decomposition.scaling.standardize and study.constant:
         parts.append(text.paragraph(f"Not checked, being constant in the fit: {text.names(study.constant)}."))
     if count:
-        labels = [
-            as_text(column).fill_null("")
-            for column in odd.head(SHOWN_ODD_ROWS)[:, : min(3, odd.width - 5)].iter_columns()
-        ]
-        lines = [[*(text.shortened(label.name, 20) for label in labels), "T² ", "Q ", "Variables responsible"]]
-        for index, (t2, q, over_t2, over_q, causes) in enumerate(odd[:SHOWN_ODD_ROWS, -5:].iter_rows()):
-            marked = (text.number(value) + " *"[over] for value, over in ((t2, over_t2), (q, over_q)))
-            lines.append([*(text.shortened(label[index], 20) for label in labels), *marked, causes])
-        legend = "* is over its limit. T²: far out along the usual patterns. Q: breaks them."
-        more = f" The first {SHOWN_ODD_ROWS} are shown; -o FILE writes them all." if count > SHOWN_ODD_ROWS else ""
-        parts += [text.table(lines, ">" + "<" * (len(labels) - 1) + ">><"), text.paragraph(legend + more)]
+        place, label = (
+            study.dataset.table.place,
+            study.dataset.naming_label or next(iter(study.dataset.labels_for("date")), None),
+        )
+
+        def named(row: dict[str, Any]) -> str:
+            number, name = next(iter(row.values())), row.get(label or "")
+            return f"{place} {number}" if name is None else f"{text.shortened(name, 20)} ({place} {number})"
+
+        def marked(value: float, limit: float | None) -> str:
+            return text.number(value) + " *"[value > (limit or math.inf)]
+
+        lines = [["From", "To", "Rows", "T² ", "Q ", "Variables responsible"]]
+        for each in episodes.kept:
+            ends = named(each.start), named(each.end) * (each.rows > 1)
+            lines.append(
+                [*ends, f"{each.rows:,}", marked(each.t2, limits.t2_new), marked(each.q, limits.q_new), each.cause]
+            )
+        legend = (
+            "A run of alarms is one episode, shown with its largest T² and Q. * is over its limit. T²: far out along "
+            "the usual patterns. Q: breaks them."
+        )
+        more = f" The {SHOWN_EPISODES} longest of {episodes.count:,} episodes are shown; -o FILE writes every row."
+        parts += [text.table(lines, "<<>>><"), text.paragraph(legend + more * (episodes.count > SHOWN_EPISODES))]
     return "\n\n".join(parts)

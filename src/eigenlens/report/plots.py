@@ -24,6 +24,7 @@ from ..io.outputs import Outputs
 from ..io.table import Reading, unique_names
 from . import drawing
 from .drawing import INK, PALETTE, RED, axis_title, plain
+from .text import counted
 from .variable_plots import LISTED, NAMED, VariablePlots, wavelengths
 from .view import FEW_GROUPS, Colouring, View
 
@@ -59,6 +60,7 @@ class Plots(VariablePlots):
 
     def __init__(self, findings: Findings, color: str | None = None, tables: Tables | None = None) -> None:
         super().__init__(findings.decomposition, findings.study.names)
+        self._rotatable = findings.study.focus
         self.findings, self.color, self._tables = findings, color, tables or Tables(None)
 
     @cached_property
@@ -122,7 +124,8 @@ class Plots(VariablePlots):
         """Each row's T² against its Q, with their limits. The oddest rows are named."""
         ax, view, limits = drawing.axes(ax), self.view, self.findings.limits
         t2_limit, q_limit = (limits.t2, limits.q) if self.findings.fitted_rows else (limits.t2_new, limits.q_new)
-        has_q = self._pca.k < self._pca.shape.rank and view.q.max() > 1e-20 * self._pca.total_deviation**2
+        k = self.findings.study.focus.k
+        has_q = k < self._pca.shape.rank and view.q.max() > 1e-20 * self._pca.total_deviation**2
         coordinates = np.column_stack([view.t2, view.q if has_q else view.places])
         excess = np.zeros(len(coordinates))
         for values, limit, line, axis in zip(
@@ -134,7 +137,7 @@ class Plots(VariablePlots):
                     values[:], limit = drawing.compressed(axis, values, limit)
                 line(limit, color=RED, linestyle="--", linewidth=1)
         drawing.points(ax, coordinates, self._colouring(color))
-        ax.set_xlabel(f"T²: distance within the {self._pca.k} kept component{'s' * (self._pca.k > 1)}")
+        ax.set_xlabel(f"T²: distance within the first {counted(k, 'component')}")
         ax.set_ylabel(
             "Q: squared distance from them"
             if has_q
@@ -159,7 +162,7 @@ class Plots(VariablePlots):
             row = self._tables.place_of(row)
         batch = rows.find(study, row)
         parts = np.concatenate(rows.variable_contributions(self.findings.study, batch.numbers)).T
-        parts = parts[:, : 1 + (self._pca.k < self._pca.shape.rank)]
+        parts = parts[:, : 1 + (study.focus.k < self._pca.shape.rank)]
         totals = parts.sum(axis=0)
         shares = 100 * np.divide(parts, totals, out=np.zeros_like(parts), where=totals > 0)
         shown = np.argsort(-np.abs(shares).max(axis=1), kind="stable")[:top]

@@ -16,6 +16,7 @@ from ..analysis.request import Request
 from ..analysis.study import Study
 from ..arrays import Array
 from ..errors import Option
+from .summary import above_noise, interpreted
 from .text import counted, names, shortened
 
 
@@ -49,7 +50,8 @@ def main_findings(findings: Findings, oddest: str | None = None) -> Iterator[str
         f"{counted(pca.k, 'component')} hold{'s' * (pca.k == 1)} {pca.variance_ratios[: pca.k].sum():.1%} of the "
         f"variance in {counted(len(study.names), 'variable')}, measured on {counted(pca.count, 'row')}.{two}"
     )
-    yield from (meaning(study, component) for component in range(min(3, int(np.count_nonzero(pca.deviations)))))
+    yield above_noise(study)
+    yield from (meaning(study, component) for component in range(min(3, interpreted(study))))
     if rotation := findings.rotation:
         each = (f"RC{j + 1} {_pattern(study, weights, 0.5)}" for j, weights in enumerate(rotation.loadings.T[:6]))
         yield f"After {rotation.method} rotation, {'; '.join(each)}."
@@ -98,7 +100,9 @@ def methods(findings: Findings) -> str:
         f"The number of components kept was {pca.k} ({study.why_this_many}). Each has its largest weight positive."
     )
     if findings.rotation:
-        parts.append(f"They were rotated by {findings.rotation.method}, with Kaiser normalisation.")
+        parts.append(
+            f"The first {study.focus.k} were rotated by {findings.rotation.method}, with Kaiser normalisation."
+        )
     if findings.limits.t2:
         parts.append("Limits for Hotelling's T² follow its beta distribution for normal data.")
     if findings.limits.q:

@@ -79,6 +79,24 @@ def kept(study: Study) -> str:
     return f"{counted(pca.k, 'component')} kept, with {share:.2%} of the variance ({study.why_this_many})."
 
 
+def above_noise(study: Study) -> str:
+    signal, used = study.signal, study.focus.k
+    found = (
+        f"{counted(signal, 'component')} stand{'s' * (signal == 1)} above noise"
+        if signal
+        else "No component stands above noise"
+    )
+    meaning = "" if signal else ", so the components may mean nothing"
+    uses = f" Odd rows are judged, and any rotation is made, with the first {used}." * (used < study.decomposition.k)
+    return f"{found} (by parallel analysis){meaning}.{uses}"
+
+
+def interpreted(study: Study) -> int:
+    """How many components are worth describing."""
+    is_noise = study.request.n_components is None and not study.signal
+    return 0 if is_noise else int(np.count_nonzero(study.focus.deviations))
+
+
 def suggestions(findings: Findings) -> str:
     return ", ".join(f"{RULES[rule]} {k}" for rule, k in findings.suggestions[0].items())
 
@@ -126,7 +144,7 @@ def summarize(findings: Findings, with_limits: bool = False, for_command: bool =
         rows += [("…", "", "", "", "")] * (position > previous + 1)
         rows.append((name, value, share, cumulative, bar(size) + ("" if position <= pca.k else " (not kept)")))
         previous = position
-    variance = [paragraph(kept(study)), table(rows, "<>>><")]
+    variance = [paragraph(f"{kept(study)} {above_noise(study)}"), table(rows, "<>>><")]
     if answers := suggestions(findings):
         variance.append(paragraph(f"Rules of thumb would keep: {answers}.", "  ", "  "))
 
@@ -134,8 +152,9 @@ def summarize(findings: Findings, with_limits: bool = False, for_command: bool =
     sections = [
         "\n".join(opening),
         "\n".join(variance),
-        _listing(title, "PC", pca.components.T[:, pca.deviations > 0], study),
     ]
+    if count := interpreted(study):
+        sections.append(_listing(title, "PC", pca.components.T[:, :count], study))
     if rotation := findings.rotation:
         sections.append(_listing(f"Largest loadings after {rotation.method} rotation", "RC", rotation.loadings, study))
     if cautions := findings.cautions(with_limits, for_command):

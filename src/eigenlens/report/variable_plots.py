@@ -45,6 +45,7 @@ class VariablePlots:
 
     def __init__(self, pca: Decomposition, names: Sequence[str]) -> None:
         self._pca, self._names = pca, list(names)
+        self._rotatable = pca
 
     def scree(self, *, ax: Any = None) -> Any:
         """Each component's share of the variance, the cumulative share, and where each rule would stop."""
@@ -132,7 +133,7 @@ class VariablePlots:
 
     def rotated(self, method: str = "varimax", *, top: int = LISTED, ax: Any = None) -> Any:
         """`heatmap` of the loadings after a rotation, "varimax" or "promax"."""
-        values = rotate(self._pca, method).loadings[:, :12]
+        values = rotate(self._rotatable, method).loadings[:, :12]
         titles = component_names(values.shape[1], "RC")
         return self._grid(drawing.axes(ax), values, titles, f"Loadings after {method} rotation", top)
 

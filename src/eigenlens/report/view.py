@@ -48,7 +48,7 @@ class View:
         share, total, parts = min(MOST_ROWS, MOST_SCORES / study.decomposition.k) / expected, 0, []
         odd = 0
         for scored in study.scored():
-            (t2, q), (_, labels, places) = rows.t2_and_q(study.decomposition, scored), scored.batch
+            (t2, q), (_, labels, places) = rows.t2_and_q(study, scored), scored.batch
             index, total = np.arange(total, total + len(places)), total + len(places)
             odd += rows.count_over(t2, q, limits)
             kept: Array | slice = slice(None)

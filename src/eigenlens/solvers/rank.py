@@ -43,7 +43,7 @@ class Shape:
         side = min(d, freedom)
         draws = []
         for _ in range(int(np.clip(4e6 / self.simulation_cost, 3, 200))):
-            if d <= freedom or self.standardized:
+            if self._has_triangular_noise:
                 # Bartlett's decomposition: the triangular factor of normal rows, whatever their number.
                 rows = np.triu(rng.standard_normal((side, side)), 1)
                 rows[np.diag_indices(side)] = np.sqrt(rng.chisquare(max(d, freedom) - np.arange(side)))
@@ -59,7 +59,20 @@ class Shape:
     def simulation_cost(self) -> int:
         """Multiplications in one draw of `noise_ratios`."""
         side = min(self.columns, max(1, round(self.rows) - 1))
-        return side * side * (side if self.standardized else self.columns)
+        return side * side * (side if self._has_triangular_noise else self.columns)
+
+    @property
+    def _has_triangular_noise(self) -> bool:
+        """Standardising the columns of wide noise hardly changes its spectrum, unless it has few rows or columns."""
+        return self.columns <= max(1, round(self.rows) - 1) or (
+            self.standardized and self.rows > 50 and self.columns > 20 * self.rows
+        )
+
+    @property
+    def noise_edge(self) -> float:
+        """About the largest ratio that such noise gives (Gordon's bound), for shapes too large to simulate."""
+        squares = self.spreads**2 / np.sum(self.spreads**2)
+        return float((squares.max() ** 0.5 + max(1, self.rows - 1) ** -0.5) ** 2)
 
 
 class RankRule(NamedTuple):

@@ -1,0 +1,82 @@
+"""Reasons to doubt a result, in plain words."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from ..methods.decomposition import Decomposition
+from ..model.file import Limits
+from . import rows
+from .study import Study
+
+
+def close_eigenvalues(pca: Decomposition) -> list[str]:
+    """North's rule: an eigenvalue's sampling error is about sqrt(2 / n) of it; a smaller gap mixes directions."""
+    shares = pca.variance_ratios[: pca.k + 1]
+    close = np.flatnonzero((-np.diff(shares) < shares[:-1] * math.sqrt(2 / pca.weight)) & (shares[1:] > 0))
+    runs = [run for run in np.split(close, np.flatnonzero(np.diff(close) > 1) + 1) if len(run)]
+    names = [f"PC{run[0] + 1} {'and' if len(run) == 1 else 'to'} PC{run[-1] + 2}" for run in runs]
+    if not names:
+        return []
+    return [
+        f"These components have nearly equal variances, so another sample would mix their directions: "
+        f"{'; '.join(names[:4])}{'; and more' * (len(names) > 4)}. Read each set together, not one by one."
+    ]
+
+
+def heavy_weights(pca: Decomposition) -> list[str]:
+    if 0.67 < pca.weight / pca.count < 1.5:
+        return []
+    return [
+        f"Weights count as repeats, so tests, limits and rules of thumb treat these {pca.count:,} rows as "
+        f"{pca.weight:,.0f}. If they are survey weights, scale them to a mean of 1."
+    ]
+
+
+def tight_limits(n: int, count: int, limits: Limits) -> list[str]:
+    """`count` of the n fitted rows are over a limit."""
+    chance = 1 - limits.confidence ** sum(limit is not None for limit in (limits.t2, limits.q))
+    if count <= 2 * chance * n + 3 * math.sqrt(chance * n):
+        return []
+    return [
+        f"{count / n:.1%} of the fitted rows are over a limit, where {chance:.1%} of normally distributed ones would "
+        "be. They are skewed, or come in groups. The limits for new rows allow for that."
+    ]
+
+
+def dominant_column(pca: Decomposition, names: list[str]) -> list[str]:
+    shares = pca.spreads**2
+    column = int(shares.argmax())
+    if pca.scaling.standardize or not pca.k or shares[column] < 0.5 or pca.components[0, column] ** 2 < 0.9:
+        return []
+    return [
+        f"{names[column]} alone has {shares[column]:.1%} of the variance, so PC1 is little more than that column. "
+        "If that comes from its units, standardise."
+    ]
+
+
+def _may_have_dominant_rows(study: Study, k: int) -> bool:
+    """No score is larger than that of the worst corner of the columns' ranges, which saves most files a pass."""
+    pca, audit = study.decomposition, study.dataset.audit
+    if audit is None or audit.glimpse is None or study.dataset.roles.weights is not None:
+        return True
+    mean = pca.scaling.centre.mean
+    reach = np.maximum(audit.glimpse.high - mean, mean - audit.glimpse.low) / pca.scaling.scale
+    return bool(np.any(np.abs(pca.components[:k]) @ reach * pca.whitening[:k] > math.sqrt((pca.weight - pca.ddof) / 2)))
+
+
+def dominant_rows(study: Study) -> list[str]:
+    """Rows with most of a component's variance. Among few rows, or late components of a short table, that is usual."""
+    pca, found = study.decomposition, []
+    judged = min(study.focus.k, pca.count // 10)
+    for scored in study.scored(residuals=False) if judged and _may_have_dominant_rows(study, judged) else ():
+        shares = rows.contribution_shares(pca, scored)[:, :judged]
+        for row, component in np.argwhere(shares > 0.5):
+            found.append((component, rows.describe(study, scored.batch, int(row)), shares[row, component]))
+    return [
+        f"One row, {name}, has {share:.0%} of the variance along PC{component + 1}. Check it, and compare a fit "
+        "without it."
+        for component, name, share in sorted(found)[:3]
+    ]
