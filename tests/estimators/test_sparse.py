@@ -38,6 +38,11 @@ def with_index(matrix, name, position, value):
     return matrix
 
 
+def with_array(matrix, name, change):
+    setattr(matrix, name, change(getattr(matrix, name)))
+    return matrix
+
+
 @pytest.mark.parametrize("damaged", [
     lambda data: with_index(data.tocsr(), "indices", 5, -70_000),
     lambda data: with_index(data.tocsc(), "indices", 5, 300),
@@ -46,6 +51,12 @@ def with_index(matrix, name, position, value):
     lambda data: with_index(data.tocsc(), "indptr", 0, -4),
     lambda data: with_index(data.tocoo(), "row", 5, 10**6),
     lambda data: with_index(data.tobsr(), "indices", 5, 10**6),
+    lambda data: with_array(data.tocsc(), "indices", lambda indices: indices.astype("i1")),
+    lambda data: with_array(sp.vstack([data] * 250).tocsc(), "indices", lambda indices: indices.astype("i2")),
+    lambda data: with_array(sp.dia_array(sp.tril(sp.triu(data), 9)), "offsets", lambda offsets: offsets[:2]),
+    lambda data: with_index(data.tolil(), "data", 5, [1.0] * 10**5),
+    lambda data: with_index(data.tolil(), "rows", 5, list(range(80))),
+    lambda data: with_array(data.tolil(), "rows", lambda rows: rows[:9]),
 ])  # fmt: skip
 def test_a_damaged_sparse_matrix_is_refused(damaged, as_if_large):
     pca = PCA(2).fit(counts(300, 80, 0.1))

@@ -26,6 +26,12 @@ def checked(matrix: Any) -> Any:
             matrix = sp.coo_array((matrix.data, matrix.coords), matrix.shape)  # which checks them
         elif matrix.format == "bsr":
             copy(matrix).check_format(full_check=True)
+        elif matrix.format == "dia":
+            matrix = sp.dia_array((matrix.data, matrix.offsets), matrix.shape)  # which checks them
+        elif matrix.format == "lil":
+            lengths = list(map(len, matrix.rows))
+            if len(lengths) != matrix.shape[0] or lengths != list(map(len, matrix.data)):
+                raise ValueError("its rows and its data differ in length")
         matrix = matrix if matrix.format in ("csr", "csc") else matrix.tocsr()
         kind, length = (sp.csr_array, matrix.shape[1]) if matrix.format == "csr" else (sp.csc_array, matrix.shape[0])
         data, indices, pointers = (np.ascontiguousarray(a) for a in (matrix.data, matrix.indices, matrix.indptr))
@@ -34,7 +40,8 @@ def checked(matrix: Any) -> Any:
         if data.dtype == np.longdouble or not data.dtype.isnative:
             data = data.astype(float)
         used = indices[: max(0, pointers[-1])].astype(indices.dtype.newbyteorder("="), copy=False)
-        if used.view(f"u{used.itemsize}").max(initial=0) >= max(length, 1):  # a negative index looks very large
+        limit = min(max(length, 1), np.iinfo(used.dtype).max + 1)
+        if used.view(f"u{used.itemsize}").max(initial=0) >= limit:  # a negative index looks too large for its type
             raise ValueError(f"an index lies outside 0 to {length - 1}")
         fresh = kind(matrix.shape, dtype=data.dtype)
         fresh.data, fresh.indices, fresh.indptr = data, indices, pointers
