@@ -43,9 +43,9 @@ def test_a_wide_array_in_blocks_of_columns_takes_the_gram_route(spreads):
 
 
 def test_sparse_blocks_and_krylov(monkeypatch):
-    data = counts(900, 400, 0.05)
+    data = counts(1200, 800, 0.03)
     monkeypatch.setattr(ClusterSource, "largest_square", 100)
-    pca = PCA(3).fit(da.from_array(data.toarray(), (300, 200)).map_blocks(sp.csr_array))
+    pca = PCA(3).fit(da.from_array(data.toarray(), (400, 400)).map_blocks(sp.csr_array))
     assert pca.solver_ == "krylov"
     assert_fits(pca, data)
 

@@ -28,6 +28,17 @@ def test_concurrent_fits_give_the_same_bits_and_leave_the_blas_limit():
     assert [library["num_threads"] for library in threadpool_info()] == before
 
 
+@pytest.mark.parametrize("cores", [1, 2])
+def test_a_thread_that_awaits_its_turn_is_freed_for_delegated_work(cores, monkeypatch):
+    monkeypatch.setattr(threads, "cores", lambda: cores)
+    with threadpool_limits(2), ThreadPoolExecutor(1) as pool, threads.job():
+        waiting = pool.submit(components)
+        with pytest.raises(TimeoutError):
+            waiting.result(0.2)
+        with threads.delegated():
+            assert pool.submit(threads.count).result(30) == 1
+
+
 def test_joblib_workers():
     for result in Parallel(2)(delayed(lambda X: PCA(5).fit(X).components_)(X) for _ in range(2)):
         np.testing.assert_allclose(result, components(), atol=1e-6)

@@ -35,7 +35,7 @@ class _State:
         self.lock = threading.RLock()
         self.local = _Local()
         self.pool: Any = None
-        self.delegated = 0  # jobs that hold the lock while they wait for someone else's threads
+        self.delegated: set[object] = set()  # a token for each job that waits for someone else's threads
 
 
 _state = _State()
@@ -68,9 +68,9 @@ def count() -> int:
     """How many threads a job may use: the limit on BLAS, which threadpoolctl, joblib and OMP_NUM_THREADS all set."""
     if _state.local.workers:
         return _state.local.workers
-    if _state.delegated:
-        return 1
-    with _state.lock:  # never mistake another job's temporary limit for the user's
+    with _turn() as is_ours:  # never mistake another job's temporary limit for the user's
+        if not is_ours:
+            return 1
         limits = [library.num_threads for library in _blas().lib_controllers]
     asked = os.environ.get("OMP_NUM_THREADS", "")
     return int(max(1, min(cores(), *(limits or [int(asked) if asked.isdigit() else cores()]))))
@@ -83,17 +83,28 @@ def job(cells: float = float("inf")) -> AbstractContextManager[None]:
 
 @contextmanager
 def _job() -> Iterator[None]:
-    workers = count()
-    if _state.delegated:
-        yield
-        return
-    is_threaded = workers > 1 or any(library.num_threads > 1 for library in _blas().lib_controllers)
     with ExitStack() as stack:
-        if is_threaded:
-            stack.enter_context(_state.lock)
-            stack.enter_context(_blas().limit(limits=1))
-        stack.enter_context(_sharing(workers))
+        if stack.enter_context(_turn()):
+            workers = count()
+            if workers > 1 or any(library.num_threads > 1 for library in _blas().lib_controllers):
+                stack.enter_context(_blas().limit(limits=1))
+            else:
+                stack.close()  # with nothing to limit, jobs may overlap
+            stack.enter_context(_sharing(workers))
         yield
+
+
+@contextmanager
+def _turn() -> Iterator[bool]:
+    """Whether we got the lock. The wait ends as soon as work is `delegated`, since that work may need this thread."""
+    lock, is_ours = _state.lock, False
+    try:
+        while not (is_ours or _state.delegated):
+            is_ours = lock.acquire(timeout=0.01)
+        yield is_ours
+    finally:
+        if is_ours:
+            lock.release()
 
 
 @contextmanager
@@ -115,12 +126,11 @@ def lapack(size: int) -> AbstractContextManager[Any]:
 def delegated() -> Iterator[None]:
     """Wait for work on other threads, which may itself call us. Those calls use one thread, and so need no turn."""
     with job():
-        step = int(count() > 1)  # then this thread holds the lock
-        _state.delegated += step
+        _state.delegated.add(token := object())
         try:
             yield
         finally:
-            _state.delegated -= step
+            _state.delegated.discard(token)
 
 
 def run(function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
