@@ -44,7 +44,7 @@ class LinearEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEst
     def transform(self, X: MatrixLike) -> Floats: ...
     def transform(self, X: Any) -> Native:
         """The scores of `X`, of shape (n_samples, n_components). Named columns may come in any order."""
-        return self._projection().scores(X, getattr(self, "device", None))
+        return self._projection(only_scores=True).scores(X, getattr(self, "device", None))
 
     @overload
     def inverse_transform(self, X: Array) -> Floats: ...
@@ -54,11 +54,11 @@ class LinearEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEst
     def inverse_transform(self, X: MatrixLike) -> Floats: ...
     def inverse_transform(self, X: Any) -> Native:
         """The rows that have the scores `X`, in the original units."""
-        return self._projection().reconstruct(X)
+        return self._projection(only_scores=True).reconstruct(X)
 
     @property
     def _n_features_out(self) -> int:
-        return int(self.components_.shape[0])
+        return len(self.components_)
 
     def _forget(self, *private: str) -> None:
         for name in [*(name for name in vars(self) if name[-1] == "_"), "_model", "_published", *private]:
@@ -81,14 +81,14 @@ class LinearEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEst
             attributes = {name: device.put(a) if type(a) is np.ndarray else a for name, a in attributes.items()}
         state.update(attributes | state)
 
-    def _projection(self) -> Projection:
+    def _projection(self, only_scores: bool = False) -> Projection:
         if not self.__sklearn_is_fitted__():
             raise NotFittedError(f"This {type(self).__name__} instance is not fitted yet. Call 'fit' before using it.")
         components, state = self._fitted_components(), vars(self)
         model: Model | None = state.get("_model")
         is_as_fitted = model is not None and components is model.decomposition.components
         if model is None or not is_as_fitted or [_fingerprint(state.get(name)) for name in READ] != self._published:
-            model = self._edited(model)
+            model = self._edited(model, only_scores)
         if (missing := state.get("missing", "raise")) != model.schema.missing:
             model = Model(model.schema._replace(missing=missing), (), model.decomposition)
         return Projection(model, state.get("whiten", False), type(self).__name__)
@@ -96,40 +96,42 @@ class LinearEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEst
     def _fitted_components(self) -> Native:
         return self.components_
 
-    def _edited(self, model: Model | None) -> Model:
-        """The model that the attributes now describe."""
-        state = {name: _on_host(value) for name, value in vars(self).items() if name in (*READ, "components_")}
-        components = np.asarray(state.pop("components_"))
+    def _edited(self, model: Model | None, only_scores: bool) -> Model:
+        """The model that the attributes now describe. Plain scores need no variances, so those may be anything."""
+        state = {name: _on_host(value) for name, value in vars(self).items() if name[-1] == "_" and value is not None}
+        components = np.asarray(state.get("components_"))
         if components.ndim != 2 or components.dtype.kind not in "fiu":
             raise EigenlensError("components_ must hold numbers, in the shape (n_components, n_features).")
-        (k, d), contract = components.shape, contract_for(components.dtype)
-        components = components.astype(contract.dtype, copy=False)
-        if model is None or d != model.decomposition.d:
-            if getattr(self, "whiten", False) and "explained_variance_" not in state:
-                raise EigenlensError("Whitening needs explained_variance_. Set it, or set whiten=False.")
-            zeros, count = np.zeros(d), vars(self).get("n_samples_", 10**9)
-            scaling = Scaling.of(Centre(zeros, zeros), zeros, np.ones(d), True, False)
-            blank = Decomposition(scaling, components, np.ones(k) / d, d**0.5, count, count, 1, contract, "", "")
-            names = tuple(self.feature_names_in_) if hasattr(self, "feature_names_in_") else None
-            model, unchanged = Model(Schema(names), (), blank), set()
-        else:
-            unchanged = {
-                name for name, was in zip(READ, self._published, strict=True) if _fingerprint(state.get(name)) == was
-            }
+        k, d = components.shape
+        components = components.astype(contract_for(components.dtype).dtype, copy=False)
+        model = model if model is not None and d == model.decomposition.d else None
+        published = [None] * len(READ) if model is None else self._published
         edits = {
-            name: np.asarray(value, float)
-            for name, value in state.items()
-            if name not in unchanged and value is not None
+            name: np.asarray(state.get(name, 1 if name == "scale_" else 0), float)
+            for name, was in zip(READ, published, strict=True)
+            if _fingerprint(state.get(name)) != was
         }
-        for name, length in (("mean_", d), ("scale_", d)):
-            if name in edits and edits[name].shape != (length,):
+        for name, neutral in (("mean_", 0.0), ("scale_", 1.0)):
+            if name in edits and (edits[name] == neutral).all():  # then its length does not matter
+                edits[name] = np.full(d, neutral)
+            elif name in edits and edits[name].shape not in ((d,), (1, d)):
                 raise EigenlensError(f"{name} must have one entry for each of the {d} columns of components_.")
-        if getattr(self, "whiten", False) and np.shape(state["explained_variance_"]) != (k,):
-            raise EigenlensError(f"explained_variance_ must have one entry for each of the {k} rows of components_.")
-        return replace(
-            model,
-            decomposition=_with_edits(replace(model.decomposition, components=components), edits, model.decomposition),
-        )
+        edits = {name: value.ravel() for name, value in edits.items()}
+
+        imputes = getattr(self, "missing", None) == "impute" and not (model and model.imputer)
+        needs_noise = imputes or not only_scores
+        if np.shape(state.get("explained_variance_", 0)) != (k,):
+            if needs_noise or getattr(self, "whiten", False):
+                raise EigenlensError(
+                    f"explained_variance_ must have one entry for each of the {k} rows of components_."
+                )
+            edits["explained_variance_"] = np.zeros(k)
+        if needs_noise and k < d and "noise_variance_" not in state:
+            raise EigenlensError("This needs noise_variance_, the mean variance of the components not kept. Set it.")
+        if model is None:
+            names = tuple(self.feature_names_in_) if hasattr(self, "feature_names_in_") else None
+            model = Model(Schema(names), (), _blank(components, edits, state, getattr(self, "ddof", 1)))
+        return replace(model, decomposition=_with_edits(model.decomposition, components, edits))
 
     def __getstate__(self) -> dict[str, Any]:
         """A pickle opens on any machine."""
@@ -153,21 +155,47 @@ def spectrum(found: Decomposition) -> dict[str, Array]:
     }
 
 
-def _with_edits(found: Decomposition, edits: dict[str, Array], fitted: Decomposition) -> Decomposition:
-    scaling, k = found.scaling, found.k
-    if "scale_" in edits:
+def _blank(components: Array, edits: dict[str, Array], state: dict[str, Any], ddof: float) -> Decomposition:
+    """What stands in for the fit when there are only attributes."""
+    (k, d), weight = components.shape, state.get("n_samples_", 10**9)
+    variances, ratios = edits["explained_variance_"], np.asarray(state.get("explained_variance_ratio_", ()), float)
+    if ratios.shape == (k,) and ratios.any():
+        total = variances.sum() / ratios.sum()
+    else:
+        total = variances.sum() + np.sum(edits.get("noise_variance_", 0)) * max(min(weight, d) - k, 0)
+    deviation = math.sqrt(total) if 0 < total < math.inf else 1.0
+    zeros, standardize = np.zeros(d), "scale_" in edits and bool((edits["scale_"] != 1).any())
+    deviations = edits["scale_"] if standardize else np.full(d, deviation / math.sqrt(d))
+    scaling = Scaling.of(Centre(zeros, zeros), edits.get("mean_", zeros), deviations, True, standardize)
+    contract = contract_for(components.dtype)
+    return Decomposition(scaling, components, np.zeros(k), deviation, math.ceil(weight), weight, ddof, contract, "", "")
+
+
+def _with_edits(fitted: Decomposition, components: Array, edits: dict[str, Array]) -> Decomposition:
+    scaling, k, deviation = fitted.scaling, len(components), fitted.total_deviation
+    if "scale_" in edits and (edits["scale_"] != scaling.scale).any():
         scaling = scaling._replace(scale=edits["scale_"], standardize=True)
     if "mean_" in edits:
-        scaling = scaling._replace(centre=Centre(edits["mean_"], np.zeros(found.d)))
-    if k == fitted.k and not edits.keys() & {"explained_variance_", "noise_variance_"}:
-        return replace(found, scaling=scaling)
-    total = fitted.total_deviation**2
-    kept = (
-        edits["explained_variance_"] / total if "explained_variance_" in edits else fitted.variance_ratios[: fitted.k]
-    )
-    noise = float(edits["noise_variance_"]) / total if "noise_variance_" in edits else fitted.noise_ratio
-    others = np.full(max(found.shape.most, k) - k, noise)
-    return replace(found, scaling=scaling, variance_ratios=np.concatenate([np.resize(kept, k), others]))
+        scaling = scaling._replace(centre=Centre(edits["mean_"], np.zeros(fitted.d)))
+    found = replace(fitted, scaling=scaling, components=components)
+    if not edits.keys() & {"explained_variance_", "noise_variance_"}:
+        return found
+    variances = edits.get("explained_variance_")
+    kept = fitted.variance_ratios[:k] if variances is None else _ratios(variances, components, fitted)
+    noise = edits["noise_variance_"] / deviation / deviation if "noise_variance_" in edits else fitted.noise_ratio
+    return replace(found, variance_ratios=np.concatenate([kept, np.full(max(fitted.shape.most - k, 0), noise)]))
+
+
+def _ratios(variances: Array, components: Array, fitted: Decomposition) -> Array:
+    """Their ratios to the total. One that was published out of its dtype's range is found again by its component."""
+    ratios, dtype = variances / fitted.total_deviation / fitted.total_deviation, fitted.contract.dtype
+    with np.errstate(over="ignore"):
+        published = fitted.eigenvalues.astype(dtype)
+    lost = np.isin(variances, published[(published < np.finfo(dtype).tiny) | np.isinf(published)])
+    if lost.any() and fitted.variance_ratios.any():
+        origins = np.abs(components @ fitted.components.T).argmax(axis=1)
+        return np.where(variances == published[origins], fitted.variance_ratios[origins], ratios)
+    return ratios
 
 
 def _fingerprint(value: Any) -> object:

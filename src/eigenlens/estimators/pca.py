@@ -206,8 +206,19 @@ class PCA(LinearEstimator):
     def save(self, path: str | PathLike[str]) -> None:
         """Write the model as an .npz file for `eigenlens.load`."""
         from ..analysis.saved import SavedModel
+        from ..io.outputs import Outputs
+        from ..model import file as modelfile
 
-        SavedModel.of(self._projection()).save(path)
+        contents = SavedModel.of(self._projection()).contents
+        with Outputs() as outputs, outputs.file(path) as staged:
+            modelfile.write(contents, staged)
+            try:
+                modelfile.read(staged)  # an edit in place leaves no other trace
+            except EigenlensError:
+                raise EigenlensError(
+                    "The edited attributes cannot be saved: a model file needs finite numbers, components_ of unit "
+                    "length, variances within the total, and scale_ as fitted. Undo the edit, or use pickle."
+                ) from None
 
     @property
     def plot(self) -> ModelPlots:
