@@ -30,6 +30,8 @@ FOLDS, FEWEST_ROWS = 5, 10
 ROWS_PER_COLUMN = 50  # a fit of a sample with so many is much like that of all rows
 DENSE_CELLS = 2**25
 AGREEMENT = 1.5  # standard errors
+GROSS = 20  # times the next largest value
+ROUNDING = 1e-13  # of the total variance
 
 
 def calibrated(textbook: Limits, study: Study, sample: list[Block]) -> Limits:
@@ -51,7 +53,8 @@ def calibrated(textbook: Limits, study: Study, sample: list[Block]) -> Limits:
         usual and _limit(values[weights > 0], weights[weights > 0], usual, textbook.confidence)
         for values, usual in ((t2, textbook.t2_new), (q, textbook.q_new))
     )
-    return textbook._replace(t2_new=t2_new, q_new=q_new)
+    # Where Q is only rounding, its own tail would flag rows at random.
+    return textbook._replace(t2_new=t2_new, q_new=q_new if pca.residual_ratio > ROUNDING else textbook.q_new)
 
 
 def _held_out(rows: Block, pca: Decomposition) -> Array:
@@ -81,6 +84,8 @@ def _limit(values: Array, weights: Array, textbook: float, confidence: float) ->
 
     logs, n = np.log(np.clip(values / textbook, 1e-12, 1e100)), len(values)
     order = np.argsort(logs, kind="stable")
+    if n > 1 and logs[order[-1]] - logs[order[-2]] > math.log(GROSS):  # one typo must not lift the limit over faults
+        logs[order[-1]] = logs[order[-2]]
     scores = np.empty(n)  # what each value would be if they were standard normal
     scores[order] = ndtri((np.cumsum(weights[order]) - weights[order] / 2) / weights.sum())
     correlation = float(np.clip(scores[1:] @ scores[:-1] / (scores @ scores), 0, 0.999))

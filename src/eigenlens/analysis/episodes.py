@@ -10,6 +10,7 @@ from typing import Any
 import polars as pl
 
 LULL = 2  # rows within the limits that do not end an episode
+_SHARE = re.compile(r" \(\d+%(?:; [a-z ]+)?\)(?:, |$)")  # a name may hold a percentage too
 
 
 @dataclass
@@ -61,7 +62,7 @@ class Episodes:
                 self.count += 1
             last = found[-1]
             last.end, last.rows, last.t2, last.q = row, last.rows + 1, max(last.t2, t2), max(last.q, q)
-            last.blamed[re.split(r" \(\d+%", variables, maxsplit=1)[0]] += 1
+            last.blamed[_SHARE.split(variables, maxsplit=1)[0]] += 1
         self.rows += odd.height
         self._found = [*self._longest(found[:-1]), *found[-1:]]  # the last may go on
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from ..arrays import Array
 from ..contract import DOUBLE
+from ..matrix import threads
 from ..matrix.source import Source
 from ..methods.decomposition import Decomposition
 from ..model.file import Limits
@@ -59,7 +60,8 @@ def _q_for_new_rows(pca: Decomposition, q: float, k: int, confidence: float) -> 
     if not pca.knows_whole_spectrum or rank > WIDEST_SIMULATED or n > 300 * rank:
         return q * (n - pca.ddof) / (n - 1 - k) * (1 + 1 / n) * (n - 2) / (n - 2 - k)  # as in regression
     # A new row also had no part in the means, nor in the scales.
-    sample = _left_out_q(pca, k) * (1 + 1 / n) * ((n - 1) / (n - 3) if pca.scaling.standardize else 1)
+    with threads.job():
+        sample = _left_out_q(pca, k) * (1 + 1 / n) * ((n - 1) / (n - 3) if pca.scaling.standardize else 1)
     mean = float(sample.mean())
     second, third = float(np.var(sample / mean)) / 2, float(np.mean((sample / mean - 1) ** 3)) / 8
     return max(

@@ -121,10 +121,11 @@ def variable_contributions(study: Study, block: Block, most: float = np.inf) -> 
     if max(rows.max(initial=0), -rows.min(initial=0)) > most * pca.total_deviation:
         rows /= np.maximum(1, np.abs(rows).max(axis=1, keepdims=True) / (most * pca.total_deviation))
     values = rows @ pca.components.T
-    for_t2, for_q = (values * pca.whitening**2) @ pca.components, values @ pca.components
+    for_t2, for_q = (values * pca.whitening * pca.whitening) @ pca.components, values @ pca.components
     for_t2 *= rows
     for_q -= rows
-    return for_t2, np.square(for_q, out=for_q)
+    with np.errstate(over="ignore"):
+        return for_t2, np.minimum(np.square(for_q, out=for_q), HUGE, out=for_q)
 
 
 def _single_causes(study: Study, squared_residuals: Array) -> list[str]:

@@ -95,7 +95,8 @@ Markers = Annotated[
 ]
 Transpose = Annotated[bool, _option(READING, "The file has one row for each variable.", "--transpose")]
 Rotate = Annotated[
-    Method | None, _option(METHOD, "Rotate the kept components: varimax or promax.", "--rotate", metavar="HOW")
+    Method | None,
+    _option(METHOD, "Rotate by varimax or promax; without -k, the components above noise.", "--rotate", metavar="HOW"),
 ]
 Confidence = Annotated[
     float, _option(METHOD, "Of the limits for odd rows. Default: 0.95.", "--confidence", metavar="P")
