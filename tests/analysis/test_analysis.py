@@ -199,9 +199,16 @@ def test_weights_repeat_rows(gaps, tmp_path, any_length):
         analyze(tmp_path / "t.csv", 2, weights="w"),
         analyze(data.loc[data.index.repeat(data["w"])].reset_index(drop=True), 2, exclude="w"),
     )
-    np.testing.assert_allclose(weighted.eigenvalues, repeated.eigenvalues, rtol=1e-9)
-    np.testing.assert_allclose(weighted.limits[:5], repeated.limits[:5], rtol=1e-9)
-    np.testing.assert_allclose(pcs(weighted.categories("v_tests")), pcs(repeated.categories("v_tests")), rtol=1e-8)
+    tolerance = 0.02 if gaps else 1e-9  # repeats of a row have their gaps drawn separately
+    np.testing.assert_allclose(weighted.eigenvalues, repeated.eigenvalues, rtol=tolerance)
+    assert (weighted.limits.t2, weighted.limits.q) == pytest.approx(
+        (repeated.limits.t2, repeated.limits.q), rel=tolerance
+    )
+    # A run of repeats is serial correlation, which widens the limits for new rows a little.
+    np.testing.assert_allclose(weighted.limits[:5], repeated.limits[:5], rtol=0.15)
+    np.testing.assert_allclose(
+        pcs(weighted.categories("v_tests")), pcs(repeated.categories("v_tests")), rtol=10 * tolerance
+    )
 
 
 @pytest.mark.parametrize(("weight", "message"), [(-1, "row 9 is -1"), (np.nan, "row 9 is missing"), (0, "rows")])

@@ -38,15 +38,38 @@ def test_numpy_alone_can_use_it_and_it_holds_no_rows(tmp_path):
     np.testing.assert_allclose(scores, result.scores[["PC1", "PC2"]], atol=1e-12)
 
 
-@pytest.mark.parametrize(("number", "markers"), [(1, ()), (2, ("999",))])
+# PC1, PC2, RC1 and RC2 of the rows 0, 4 and 5, of which the last two have gaps.
+RECORDED = [
+    [-0.56242861, 1.53615354, -0.71976328, 1.28590409],
+    [-2.97475128, 1.37708286, -2.18763033, 0.74064919],
+    [-1.84833239, 1.70012475, -1.5619155, 1.21868435],
+]
+
+
+@pytest.mark.parametrize(("number", "markers"), [(1, ()), (2, ("999",)), (3, ("999",))])
 def test_every_format_still_opens_whole(number, markers):
     path = STORED / f"airquality-format-{number}.npz"
     model, fresh = load(path), analyze("example:airquality", 2, rotate="varimax")
-    np.testing.assert_allclose(model.transform("example:airquality"), fresh.scores, atol=5e-3)
-    np.testing.assert_allclose(model.limits[:4], fresh.limits[:4], rtol=5e-3)
-    assert model.limits.q_new == np.load(path)["limit_q_new"]
-    assert model.contents.gap_markers == markers
+    scores = model.transform("example:airquality")
+    np.testing.assert_allclose(scores[[0, 4, 5]], RECORDED, atol=1e-7)
+    assert np.abs(scores.to_numpy() - fresh.scores.to_numpy()).mean() < 0.05
+    with np.load(path) as stored:
+        assert stored["eigenlens_format"] == number
+        assert model.limits[1:5] == tuple(stored[f"limit_{name}"] for name in ("t2", "t2_new", "q", "q_new"))
+    assert (model.limits.confidence, model.limits.components) == (0.95, 2)
+    assert model.contents.model.schema.gap_markers == markers
     assert model.columns == fresh.columns
+
+
+def test_a_model_remembers_which_components_judge_and_are_rotated(tmp_path):
+    result = analyze("example:wine", rotate="varimax")
+    result.save(tmp_path / "m.npz")
+    model = load(tmp_path / "m.npz")
+    assert (len(model.components), model.limits.components, model.limits) == (10, 3, result.limits)
+    np.testing.assert_allclose(model.distances("example:wine")["T2", "Q"], result.distances["T2", "Q"])
+    names = ["PC10", "RC1", "RC2", "RC3"]
+    assert model.transform("example:wine").columns[-4:] == names
+    np.testing.assert_allclose(model.transform("example:wine")[names], result.scores[names], atol=1e-12)
 
 
 def test_new_tables_are_matched_by_name(tmp_path):
@@ -71,7 +94,7 @@ def test_limits_do_not_move_and_the_cause_is_named():
 
 
 def changed(**changes):
-    with np.load(STORED / "airquality-format-2.npz") as stored:
+    with np.load(STORED / "airquality-format-3.npz") as stored:
         arrays = {key: value for key, value in {**stored, **changes}.items() if value is not None}
     np.savez(buffer := io.BytesIO(), **arrays)
     return buffer.getvalue()
@@ -79,8 +102,10 @@ def changed(**changes):
 
 @pytest.mark.parametrize(("content", "message"), [
     (b"a,b\n1,2\n", "not an eigenlens model"),
-    ((STORED / "airquality-format-2.npz").read_bytes()[:-50], "damaged"),
-    (changed(eigenlens_format=3), "format 3.*Upgrade"),
+    ((STORED / "airquality-format-3.npz").read_bytes()[:-50], "damaged"),
+    (changed(eigenlens_format=4), "format 4.*Upgrade"),
+    (changed(limit_components=None), "no 'limit_components'"),
+    (changed(limit_components=3), "more components than it has"),
     (changed(mean=None), "no 'mean'"),
     (changed(mean=np.zeros(5)), "'mean' has the wrong"),
     (changed(components=np.ones((2, 6))), "unit length"),
@@ -113,7 +138,7 @@ VALUES = [
 @settings(max_examples=300, suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(st.data())
 def test_any_damage_gives_a_usable_model_or_our_error(tmp_path, data):
-    with np.load(STORED / "airquality-format-2.npz") as stored:
+    with np.load(STORED / "airquality-format-3.npz") as stored:
         changes = data.draw(st.dictionaries(st.sampled_from(stored.files), st.sampled_from(VALUES), max_size=2))
     content = bytearray(changed(**changes))
     for position in data.draw(st.lists(st.integers(0, len(content) - 1), max_size=0 if changes else 3)):
