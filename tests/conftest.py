@@ -18,7 +18,7 @@ def as_if_large(monkeypatch):
     monkeypatch.setattr("eigenlens.data.frames._is_quicker_copied", lambda *_: False)
     monkeypatch.setattr("eigenlens.matrix.threads.SMALL_JOB", 0)
     monkeypatch.setattr("eigenlens.matrix.threads.NARROWEST_BAND", 16)
-    monkeypatch.setattr("eigenlens.methods.missing.em.COMPILED_FROM", 0)
+    monkeypatch.setattr("eigenlens.methods.missing.fitting.COMPILED_FROM", 0)
 
 
 @pytest.fixture(params=["plain", "large"])

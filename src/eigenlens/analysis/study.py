@@ -18,7 +18,7 @@ from ..matrix.in_memory import InMemory
 from ..matrix.moments import Moments
 from ..matrix.source import Source
 from ..methods.decomposition import Decomposition
-from ..methods.missing.em import filled
+from ..methods.missing.fitting import filled
 from ..model.model import Model, Schema
 from ..model.pipeline import fit_model
 from ..solvers import rank

@@ -9,7 +9,7 @@ from ..errors import NotFiniteError
 from ..matrix.moments import Moments
 from ..matrix.source import Source
 from ..methods import crossval, pca
-from ..methods.missing.em import filled, fit_incomplete
+from ..methods.missing.fitting import filled, fit_incomplete
 from ..methods.missing.survey import Survey
 from ..solvers import rank
 from ..solvers.problem import Settings

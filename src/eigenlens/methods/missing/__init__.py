@@ -1,6 +1,5 @@
-"""Fitting rows with missing values (gaps), by expectation-maximisation under probabilistic PCA.
+"""Fitting rows with missing values (gaps).
 
-Each round fills the gaps with their conditional means, and adds their conditional covariance to the cross products.
-That addition keeps filled cells from looking more regular than real ones, which would inflate the leading eigenvalues.
-The model that fills chooses its own rank, so the result does not depend on how many components are kept.
+`bayes` learns a model of the columns, `imputer` fills a row from it, and `fitting` finds the components of the
+completed table. The model chooses its own rank, so the result does not depend on how many components are kept.
 """
