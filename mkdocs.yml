@@ -8,7 +8,7 @@ nav:
   - index.md
   - Using it: [command.md, files.md, analysis.md, gaps.md, monitoring.md, plots.md, large-data.md, gpu.md]
   - Moving over: [scikit-learn.md, r.md]
-  - Reference: [method.md, accuracy.md, model-format.md, benchmarks.md, architecture.md, api.md]
+  - Reference: [method.md, accuracy.md, calibration.md, model-format.md, benchmarks.md, architecture.md, api.md]
 markdown_extensions: [tables, fenced_code]
 plugins:
   - search

@@ -83,6 +83,38 @@ def test_eigenvalues_are_not_inflated(shape, dtype, any_size):
     assert pca.transform(gappy).dtype == dtype
 
 
+@pytest.mark.parametrize(("n", "d", "strength"), [(30, 200, 0.1), (30, 200, 0.5), (60, 60, 0.1), (59, 60, 0.1)])
+def test_few_rows_with_half_the_cells_keep_their_eigenvalues(n, d, strength):
+    rng, ratios = np.random.default_rng(5), []
+    for seed in range(6):
+        X = rng.normal(size=(n, 3)) * [3, 2, 1] @ rng.normal(size=(3, d)) * strength + rng.normal(size=(n, d))
+        ratios.append(
+            PCA(3, missing="impute").fit(hide(X, 0.5, seed)).explained_variance_ / PCA(3).fit(X).explained_variance_
+        )
+    np.testing.assert_allclose(np.mean(ratios, axis=0), 1, atol=0.12)
+
+
+@pytest.mark.parametrize("emptiest", [0.2, 0.98])
+def test_a_long_table_is_fitted_on_all_of_its_rows(emptiest):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(40_000, 2)) @ rng.normal(size=(2, 12)) + 0.3 * rng.normal(size=(40_000, 12))
+    gappy = hide(X, np.r_[emptiest, np.full(11, 0.3)])
+    pca, again = (PCA(2, missing="impute").fit(gappy) for _ in range(2))
+    np.testing.assert_allclose(pca.explained_variance_, PCA(2).fit(X).explained_variance_, rtol=0.004)
+    assert np.std((pca.impute(gappy) - X)[:, 0][np.isnan(gappy[:, 0])]) < 0.36
+    np.testing.assert_array_equal(pca.components_, again.components_)
+
+
+def test_mostly_estimated_rows_are_named_and_drawn_hollow():
+    data = pd.DataFrame(WINE, index=[f"wine {i}" for i in range(178)]).add_prefix("v")
+    data.iloc[5, :7] = data.iloc[9, :6] = np.nan
+    result = analyze(data, 2)
+    assert "1 row mostly estimated: wine 5" in str(result)
+    assert result.to_dict()["mostly_estimated_rows"] == 1
+    (hollow,) = (marks for marks in result.plot.scores().collections if not len(marks.get_facecolor()))
+    np.testing.assert_allclose(hollow.get_offsets(), result.scores.iloc[[5], -2:])
+
+
 def test_an_exact_relation_is_filled_exactly():
     X = np.c_[cloud(300, [3, 2], d=8), np.full(300, 0.1)]
     gappy = hide(X, 0.15)

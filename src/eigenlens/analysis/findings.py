@@ -126,6 +126,7 @@ class Findings:
             "set_aside": study.dataset.roles.set_aside,
             "constant_columns": study.constant,
             "missing_cells": study.missing_cells,
+            "mostly_estimated_rows": study.mostly_estimated,
             "dropped_rows": tally.dropped,
             "empty_rows": tally.empty,
             "read_as": study.dataset.table.read_as,

@@ -16,7 +16,7 @@ from ..io.outputs import Outputs
 from ..io.table import Batch
 from ..io.writers import Labelled, as_text, write_rows
 from ..matrix import threads
-from ..matrix.block import Block, pieces, standardized, to_numpy
+from ..matrix.block import Block, has_missing, missing_per_row, pieces, standardized, to_numpy
 from ..methods.decomposition import Decomposition
 from ..model.file import Limits
 from .study import Scored, Study, component_names
@@ -202,6 +202,17 @@ def labelled(study: Study, results: Results, with_places: bool) -> Labelled:
 def describe(study: Study, batch: Batch, row: int) -> str:
     place, label = f"{study.dataset.table.place} {batch.places[row]}", study.dataset.naming_label
     return place if label is None or batch.labels[row, label] is None else f"{batch.labels[row, label]} ({place})"
+
+
+def is_mostly_estimated(batch: Batch) -> Array:
+    block = batch.numbers
+    return 2 * missing_per_row(block) > block.shape[1] if has_missing(block) else np.zeros(block.shape[0], bool)
+
+
+def mostly_estimated(study: Study) -> Iterator[str]:
+    """The names of the rows that have more gaps than values."""
+    for batch in study.dataset.batches():
+        yield from (describe(study, batch, int(row)) for row in np.flatnonzero(is_mostly_estimated(batch)))
 
 
 def find(study: Study, row: int | str) -> Batch:

@@ -47,6 +47,7 @@ class Study:
     model: Model
     moments: Moments | None = None  # None if these are not the rows that were fitted
     gaps_by_column: Array | None = None
+    mostly_estimated: int = 0  # rows
     monitored: int | None = None  # components, for new rows: as many as the limits were set for
 
     @property
@@ -211,4 +212,5 @@ def _fitted(dataset: Dataset, rule: RankRule, request: Request) -> Study:
         ) from None
     except EigenlensError as error:
         raise error.about(table.name, table.aside) from None
-    return Study(request, dataset, model.imputing(), moments, None if survey is None else survey.cells)
+    gaps, mostly_estimated = (None, 0) if survey is None else (survey.cells, survey.mostly_missing)
+    return Study(request, dataset, model.imputing(), moments, gaps, mostly_estimated)

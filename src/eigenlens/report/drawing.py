@@ -219,7 +219,7 @@ def colours_of(ax: Any, colouring: Colouring | None, count: int) -> Array:
     return to_rgba_array(PALETTE)[colouring.values % len(PALETTE)]
 
 
-def points(ax: Any, coordinates: Array, colouring: Colouring | None, faint: bool = False) -> None:
+def points(ax: Any, coordinates: Array, colouring: Colouring | None, hollow: Array, faint: bool = False) -> None:
     """Few rows as markers. Many as their density, with isolated ones as markers; in 3D, a sample and those."""
     n, colours = len(coordinates), colours_of(ax, colouring, len(coordinates))
     style = {
@@ -228,16 +228,21 @@ def points(ax: Any, coordinates: Array, colouring: Colouring | None, faint: bool
         "linewidths": 0,
         "rasterized": n > 1000,
     }
-    if n > DENSE_FROM:
-        if ax.name == "3d":
-            shown, style = thinned(coordinates, DENSE_FROM), style | {"depthshade": False}
-        else:
-            shown, style = _density(ax, coordinates, colours), style | {"alpha": 0.9, "s": 8}
-        ax.scatter(*coordinates[shown].T, c=colours[shown], **style)
-        return
     shapes = np.zeros(n, int) if colouring is None or colouring.groups is None else colouring.values % len(MARKERS)
+    solid, rings = np.flatnonzero(~hollow), np.flatnonzero(hollow)
+    rings = rings[thinned(coordinates[rings], DENSE_FROM)]
+    if len(solid) > DENSE_FROM:
+        shapes[:] = 0
+        if ax.name == "3d":
+            solid, style = solid[thinned(coordinates[solid], DENSE_FROM)], style | {"depthshade": False}
+        else:
+            solid, style = solid[_density(ax, coordinates[solid], colours[solid])], style | {"alpha": 0.9, "s": 8}
     for shape in np.unique(shapes):
-        ax.scatter(*coordinates[shapes == shape].T, c=colours[shapes == shape], marker=MARKERS[shape], **style)
+        shown = solid[shapes[solid] == shape]
+        ax.scatter(*coordinates[shown].T, c=colours[shown], marker=MARKERS[shape], **style)
+        if len(shown := rings[shapes[rings] == shape]):
+            outline = {"facecolors": "none", "edgecolors": colours[shown], "linewidths": 0.9}
+            ax.scatter(*coordinates[shown].T, marker=MARKERS[shape], **style | outline)
 
 
 def thinned(coordinates: Array, most: int) -> Array:

@@ -40,6 +40,7 @@ def explored(view: View, color: str | None, oddest: Array) -> dict[str, Any]:
         "axes": [axis_title(pca, j) for j in range(k)],
         "scores": [_rounded(view.scores[shown, j]) for j in range(k)],
         "names": [shortened(name, 48) for name in view.names(shown)],
+        "estimated": view.estimated[shown].astype(int).tolist(),
         "colours": colours,
         "coloured": first is not None,
         "palette": PALETTE,

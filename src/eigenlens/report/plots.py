@@ -136,7 +136,7 @@ class Plots(VariablePlots):
                 if values.max() > 8 * limit:  # or the usual rows would be squeezed into a corner
                     values[:], limit = drawing.compressed(axis, values, limit)
                 line(limit, color=RED, linestyle="--", linewidth=1)
-        drawing.points(ax, coordinates, self._colouring(color))
+        drawing.points(ax, coordinates, self._colouring(color), view.estimated)
         ax.set_xlabel(f"T²: distance within the first {counted(k, 'component')}")
         ax.set_ylabel(
             "Q: squared distance from them"
@@ -144,10 +144,8 @@ class Plots(VariablePlots):
             else f"{self.findings.study.dataset.table.place.capitalize()} (nothing is left over for Q)"
         )
         ax.margins(0.08)
-        title = self._title("Odd rows") + (
-            f" (dashed: {100 * limits.confidence:g}% limits)" if t2_limit or q_limit else ""
-        )
-        drawing.finish(ax, title)
+        dashed = f" (dashed: {100 * limits.confidence:g}% limits)" if t2_limit or q_limit else ""
+        drawing.finish(ax, self._title("Odd rows", dashed))
         oddest = np.argsort(-excess)[: min(10, np.count_nonzero(excess > 1))]
         drawing.Labeller(ax).add(coordinates[oddest], view.names(oddest))
         return ax
@@ -179,7 +177,7 @@ class Plots(VariablePlots):
                 f"The cloud shows 2 or 3 columns, and {d:,} were analysed. Analyse fewer, or plot the scores."
             )
         ax, values = drawing.axes(ax, d == 3), self.view.values(slice(0, d))
-        drawing.points(ax, values, self._colouring(color), faint=True)
+        drawing.points(ax, values, self._colouring(color), self.view.estimated, faint=True)
         (_, matrix, mean, _), scale = pca.reconstruction(whiten=True), pca.scaling.scale
         for j, step in enumerate(2 * matrix):
             ax.plot(*np.array([mean - step, mean + step]).T, color=(RED, INK, PALETTE[2])[j], linewidth=2.2, zorder=5)
@@ -263,9 +261,12 @@ class Plots(VariablePlots):
         frame = None if self.findings.study.request.reading.transpose else self._tables.original
         return self.view.colouring(self.color if color is None else color, None if frame is None else frame.index)
 
-    def _title(self, title: str) -> str:
+    def _title(self, title: str, key: str = "") -> str:
         shown, total = len(self.view.index), self.view.total
-        return title if total <= drawing.DENSE_FROM else f"{title}, {total:,} rows" + " (sampled)" * (shown < total)
+        rows = f", {total:,} rows{' (sampled)' * (shown < total)}" * (total > drawing.DENSE_FROM)
+        return (
+            title + rows + key + "\nHollow marks are rows that are mostly estimated" * bool(self.view.estimated.any())
+        )
 
     def _rows(self, ax: Any, which: list[int], color: Any, faint: bool) -> tuple[Any, Array, Colouring | None]:
         """Draw the scores. A single component is drawn against each row's place in the table."""
@@ -274,7 +275,7 @@ class Plots(VariablePlots):
         if len(which) == 1:
             coordinates = np.column_stack([coordinates, view.places])
             titles.append(self.findings.study.dataset.table.place.capitalize())
-        drawing.points(ax, coordinates, colouring, faint)
+        drawing.points(ax, coordinates, colouring, view.estimated, faint)
         ax.set(**dict(zip(("xlabel", "ylabel", "zlabel"), titles, strict=False)))
         if len(which) == 3:
             ax.set_box_aspect(None, zoom=0.92)

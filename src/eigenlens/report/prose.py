@@ -91,8 +91,7 @@ def methods(findings: Findings) -> str:
         parts.append(f"Rows were weighted by {names([study.request.choice.weights])}, as counts.")
     if study.model.imputer:
         parts.append(
-            f"The {counted(study.missing_cells, 'missing value')} were estimated by expectation-maximisation under "
-            "regularised probabilistic PCA."
+            f"The {counted(study.missing_cells, 'missing value')} were estimated by Bayesian probabilistic PCA."
         )
     if tally.dropped or tally.empty:
         parts.append(f"{counted(tally.dropped + tally.empty, 'incomplete row')} were left out.")

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from itertools import islice
 
 import numpy as np
 
 from ..analysis import variables
 from ..analysis.findings import Findings
+from ..analysis.rows import mostly_estimated
 from ..analysis.study import Study
 from ..arrays import Array
 from .text import Text, bar, counted, names, number, paragraph, shortened, table
@@ -41,6 +43,9 @@ def provenance(study: Study) -> list[tuple[str, str]]:
         lines.append(("Constant", f"{names(study.constant)} (no weight in any component)"))
     if study.gaps_by_column is not None:
         lines.append(("Gaps", _gaps(study, study.gaps_by_column, study.decomposition.count)))
+    if count := study.mostly_estimated:
+        some = ", ".join(shortened(name, 48) for name in islice(mostly_estimated(study), min(count, 8)))
+        lines.append(("Doubtful", f"{counted(count, 'row')} mostly estimated: {some}{', …' * (count > 8)}"))
     return lines + left_out(study)
 
 

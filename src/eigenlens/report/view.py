@@ -40,6 +40,7 @@ class View:
     scores: Array
     t2: Array
     q: Array
+    estimated: Array  # whether most of each row is
     odd: int  # rows in all that are over a limit
 
     @staticmethod
@@ -63,11 +64,12 @@ class View:
                     scored.scores[kept],
                     t2[kept],
                     q[kept],
+                    rows.is_mostly_estimated(scored.batch)[kept],
                 )
             )
         frames, *arrays = zip(*parts, strict=True)
-        index, places, scores, t2, q = map(np.concatenate, arrays)
-        return View(study, total, index, places, pl.concat(frames), scores, t2, q, odd)
+        index, places, scores, t2, q, estimated = map(np.concatenate, arrays)
+        return View(study, total, index, places, pl.concat(frames), scores, t2, q, estimated, odd)
 
     def names(self, which: Array) -> list[str]:
         label, word = self.study.dataset.naming_label, self.study.dataset.table.place

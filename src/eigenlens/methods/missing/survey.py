@@ -22,6 +22,7 @@ class Survey:
 
     cells: Array  # gaps per column
     empty_rows: list[int]  # which say nothing, and are left out
+    mostly_missing: int  # rows that have values, but more gaps
     count: int  # other rows of positive weight
     weight: float
     seen: Array  # weight per column
@@ -34,8 +35,8 @@ class Survey:
     def __add__(self, other: Survey) -> Survey:
         held = None if self.incomplete is None or other.incomplete is None else self.incomplete + other.incomplete
         return Survey(
-            self.cells + other.cells, self.empty_rows + other.empty_rows, self.count + other.count,
-            self.weight + other.weight, self.seen + other.seen, self.sums + other.sums,
+            self.cells + other.cells, self.empty_rows + other.empty_rows, self.mostly_missing + other.mostly_missing,
+            self.count + other.count, self.weight + other.weight, self.seen + other.seen, self.sums + other.sums,
             np.fmin(self.low, other.low), np.fmax(self.high, other.high), self.complete + other.complete,
             held if held is not None and sum(block.cells for block in held) <= HELD_CELLS else None,
         )  # fmt: skip
@@ -74,8 +75,9 @@ def survey_of(block: Block) -> Survey:
     seen = complete.weight + amounts @ ~absent
     sums = complete.weight * complete.centre.mean + amounts @ np.where(absent, 0, rest.values)
     return Survey(
-        missing[~empty].sum(axis=0), (block.first_row + np.flatnonzero(empty)).tolist(), int(np.count_nonzero(each)),
-        float(each.sum()), seen, sums, low, high, complete, [rest] if rest.cells else [],
+        missing[~empty].sum(axis=0), (block.first_row + np.flatnonzero(empty)).tolist(),
+        int(np.count_nonzero((2 * gaps > rows.shape[1]) & ~empty)), int(np.count_nonzero(each)), float(each.sum()),
+        seen, sums, low, high, complete, [rest] if rest.cells else [],
     )  # fmt: skip
 
 

@@ -20,16 +20,16 @@
     const along = (axis, which) => which.map((row) => (axis < 0 ? row + 1 : rows.scores[axis][row]));
     const size = (all.length > 2000 ? 4 : 8) * (z < 0 ? 1 : 0.55);
     const detail = (row) => (colour ? `<br>${plain(String(colour.groups?.[colour.values[row]] ?? colour.values[row] ?? ""))}` : "");
-    const trace = (which, marker, name) => ({
+    const trace = (which, { symbol = "circle", ...marker }, name) => ({
       type: z < 0 ? "scatter" : "scatter3d",
       mode: "markers",
       x: along(x, which),
       y: along(y, which),
       ...(z < 0 ? {} : { z: along(z, which) }),
-      text: which.map((row) => plain(rows.names[row]) + detail(row)),
+      text: which.map((row) => plain(rows.names[row]) + detail(row) + (rows.estimated[row] ? "<br>mostly estimated" : "")),
       hoverinfo: "text",
       name: plain(name),
-      marker: { size, opacity: 0.8, ...marker },
+      marker: { size, opacity: 0.8, symbol: which.map((row) => (rows.estimated[row] ? "circle-open" : symbol)), ...marker },
     });
     const hue = (group) => rows.palette[group % rows.palette.length];
 
