@@ -17,6 +17,8 @@ growth = suites.add_parser("growth", help="each feature at three sizes, with its
 growth.add_argument("words", nargs="*", help="run only the jobs that contain one of these")
 cores = suites.add_parser("cores", help="the longest path with many workers, and real cores where there are some")
 cores.add_argument("workers", type=int, nargs="*", default=[2, 4, 8, 16, 64])
+calibration = suites.add_parser("calibration", help="false alarms, coverage and gaps, on simulated tables")
+calibration.add_argument("--tables", type=int, default=100)
 gpu = suites.add_parser("gpu", help="tensors on a PyTorch device")
 gpu.add_argument("--device", default="cuda")
 gpu.add_argument("--scale", type=float, default=1.0, help="share of the full number of cells")

@@ -173,3 +173,11 @@ def test_intervals_cover_the_population(n, d, draw):
             hits.extend((table["low"].to_numpy() <= truth) & (truth <= table["high"].to_numpy()))
     assert np.mean(values) > 0.87
     assert 0.87 < np.mean(loadings) < 0.995
+
+
+def test_a_column_that_wakes_up_late_does_not_hide_faults():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(700, 2)) @ rng.normal(size=(2, 8)) + 0.5 * rng.normal(size=(700, 8))
+    X[:400, 0] *= 1e-6
+    model = analyze(X[:500], 2, confidence=0.99)
+    assert len(model.monitor(X[500:] + 10 * X.std(axis=0) * rng.choice([-1, 1], 8))) == 200

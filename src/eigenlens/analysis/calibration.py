@@ -15,8 +15,8 @@ import numpy as np
 from ..arrays import Array
 from ..errors import EigenlensError
 from ..matrix import threads
-from ..matrix.block import Block
-from ..matrix.dense import stacked
+from ..matrix.block import Block, to_numpy
+from ..matrix.dense import DenseBlock, stacked
 from ..matrix.in_memory import InMemory
 from ..methods.decomposition import Decomposition
 from ..methods.pca import fit
@@ -31,6 +31,7 @@ ROWS_PER_COLUMN = 50  # a fit of a sample with so many is much like that of all 
 DENSE_CELLS = 2**25
 AGREEMENT = 1.5  # standard errors
 GROSS = 20  # times the next largest value
+STRETCH = 4  # the most that a column's scale is taken to shrink when a block is left out
 ROUNDING = 1e-13  # of the total variance
 
 
@@ -69,7 +70,14 @@ def _held_out(rows: Block, pca: Decomposition) -> Array:
             return fit_summary(reduce(operator.add, summaries[:index] + summaries[index + 1 :]), settings)
         return fit(InMemory(rows[np.delete(np.arange(n), folds[index])]), settings).decomposition
 
-    return np.hstack([_statistics(without(index), rows[fold]) for index, fold in enumerate(folds)])
+    def judged(block: Block, others: Decomposition) -> Array:
+        # A column that wakes up in one block would be endless deviations out, though the whole fit knows its spread.
+        damping, mean = np.minimum(1, STRETCH * others.scaling.scale / pca.scaling.scale), others.scaling.centre.mean
+        return _statistics(
+            others, DenseBlock(mean + (to_numpy(block) - mean) * damping) if damping.min() < 1 else block
+        )
+
+    return np.hstack([judged(rows[fold], without(index)) for index, fold in enumerate(folds)])
 
 
 def _statistics(pca: Decomposition, block: Block) -> Array:
