@@ -24,7 +24,7 @@ from ...solvers.krylov import Krylov
 from ...solvers.plan import choose
 from ...solvers.problem import Settings
 from ...solvers.rank import fixed
-from ...solvers.square_root import resolving_all
+from ...solvers.square_root import resolves_all, resolving_all
 from ..decomposition import Decomposition
 from ..pca import Fit, fit, principal_components
 from ..summaries import fit_summary
@@ -180,7 +180,9 @@ def _expected_products(source: Source, survey: Survey, model: Imputer) -> tuple[
         rank, previous = min(supported, MOST_REFINED_RANK, len(values) - 1), values
         scale = spread * moments.units
         model = Imputer.of(moments.centre.mean, scale, vectors[:, :rank], values[:rank], float(values[rank:].mean()))
-    moments = resolving_all(filled(source, model), moments)
+    moments = replace(moments, is_checked=resolves_all(moments))
+    if not moments.is_checked:  # asked first, as filling rows in memory is a pass of its own
+        moments = resolving_all(filled(source, model), moments)
     return model, moments.with_rows(square_root(unseen) * (model.scale / moments.units))
 
 
