@@ -70,7 +70,7 @@ def _may_have_dominant_rows(study: Study, k: int) -> bool:
 def dominant_rows(study: Study) -> list[str]:
     """Rows with most of a component's variance. Among few rows, or late components of a short table, that is usual."""
     pca, found = study.decomposition, []
-    judged = min(study.focus.k, pca.count // 10)
+    judged = min(pca.k, pca.count // 10)
     for scored in study.scored(residuals=False) if judged and _may_have_dominant_rows(study, judged) else ():
         shares = rows.contribution_shares(pca, scored)[:, :judged]
         for row, component in np.argwhere(shares > 0.5):

@@ -17,6 +17,7 @@ from ...matrix.dense import DenseBlock
 from ...matrix.in_memory import InMemory
 from ...solvers.problem import Settings
 from ...solvers.rank import fixed
+from ..decomposition import Decomposition
 from ..pca import fit
 
 TOLERANCE, MOST_ROUNDS = 1e-3, 200
@@ -46,8 +47,31 @@ class _Loadings(NamedTuple):
 
 def posterior(cells: Array, seen: Array, weights: Array) -> Posterior:
     """`cells` are standardised, with zeros at the gaps; `seen` is 1 elsewhere; `weights` average 1."""
+    (n, d), counts = cells.shape, weights @ seen
+    most = max(1, min(n - 2, d - 1, MOST_RANK, int((2**25 / max(n, d)) ** 0.5)))
+    guess = fit(InMemory(DenseBlock(cells.astype("f4"))), Settings(fixed(most), ddof=0)).decomposition
+    rank = SPARE_RANK + above_noise(guess.variance_ratios[:most], n, d, margin=2)  # unequal noise spreads further
+    while True:
+        loadings, doubt = _settled(cells, seen, weights, _start(guess.leading(min(rank, most)), counts / n))
+        sure = np.sum(loadings.means**2, axis=0) > np.einsum("jaa->a", loadings.covariances)
+        if rank >= most or np.count_nonzero(sure[:-1]) < rank - 1:
+            break
+        rank *= 2  # even the spare components were real, so there may be more
+
+    axes, unsure = loadings.means[:, :-1], loadings.covariances
+    spread = loadings.noise + np.sum(axes @ doubt * axes, axis=1)
+    precision = np.eye(axes.shape[1]) + np.tensordot(counts / n / loadings.noise, unsure[:, :-1, :-1], 1)
+    shrunk = np.linalg.solve(np.linalg.cholesky(precision), axes.T).T
+    weighed = axes / loadings.noise[:, None]
+    scoring = weighed @ np.linalg.inv(np.eye(axes.shape[1]) + axes.T @ weighed)
+    doubts = unsure.diagonal(0, 1, 2) ** 0.5
+    return Posterior(loadings.means[:, -1], shrunk, loadings.noise, scoring, doubts, spread**0.5)
+
+
+def _settled(cells: Array, seen: Array, weights: Array, loadings: _Loadings) -> tuple[_Loadings, Array]:
+    """The loadings once the rounds stop improving them, and the mean covariance of a row's scores."""
     counts, sums_of_squares = weights @ seen, np.einsum("i,ij,ij->j", weights, cells, cells)
-    loadings, progress = _start(cells, counts / len(cells)), np.full(2, np.inf)
+    progress = np.full(2, np.inf)
     for _ in range(MOST_ROUNDS):
         products, crossed, total, doubt = _scores(cells, seen, weights, loadings)
         turn = _whitening(total, loadings)
@@ -63,15 +87,7 @@ def posterior(cells: Array, seen: Array, weights: Array) -> Posterior:
         previous, progress = progress, np.array([np.log(loadings.noise).mean(), np.sum(loadings.means**2) / len(left)])
         if np.abs(progress - previous).max() < TOLERANCE:
             break
-
-    axes, unsure = loadings.means[:, :-1], loadings.covariances
-    spread = loadings.noise + np.sum(axes @ (turn.T @ doubt @ turn)[:-1, :-1] * axes, axis=1)
-    precision = np.eye(axes.shape[1]) + np.tensordot(counts / len(cells) / loadings.noise, unsure[:, :-1, :-1], 1)
-    shrunk = np.linalg.solve(np.linalg.cholesky(precision), axes.T).T
-    weighed = axes / loadings.noise[:, None]
-    scoring = weighed @ np.linalg.inv(np.eye(axes.shape[1]) + axes.T @ weighed)
-    doubts = unsure.diagonal(0, 1, 2) ** 0.5
-    return Posterior(loadings.means[:, -1], shrunk, loadings.noise, scoring, doubts, spread**0.5)
+    return loadings, (turn.T @ doubt @ turn)[:-1, :-1]
 
 
 def above_noise(ratios: Array, n: float, d: int, margin: float = 1) -> int:
@@ -81,15 +97,11 @@ def above_noise(ratios: Array, n: float, d: int, margin: float = 1) -> int:
     return int(np.sum((ratios > margin * floors * (1 + (side / max(n, d)) ** 0.5) ** 2) & (ratios > LEAST_NOISE)))
 
 
-def _start(cells: Array, shares: Array) -> _Loadings:
+def _start(guess: Decomposition, shares: Array) -> _Loadings:
     """From the components of the table filled with means."""
-    n, d = cells.shape
-    most = max(1, min(n - 2, d - 1, MOST_RANK, int((2**25 / max(n, d)) ** 0.5)))
-    found = fit(InMemory(DenseBlock(cells.astype("f4"))), Settings(fixed(most), ddof=0)).decomposition
-    ratios = found.variance_ratios[:most]
-    rank = min(most, SPARE_RANK + above_noise(ratios, n, d, margin=2))  # unequal noise spreads further
-    axes = found.components[:rank].T.astype(float) * np.sqrt(np.maximum(found.eigenvalues[:rank], 1e-6))
-    noise = np.full(d, max(1 - float(ratios[:rank].sum()), 0.01))
+    rank, d = guess.components.shape
+    axes = guess.components.T.astype(float) * np.sqrt(np.maximum(guess.eigenvalues, 1e-6))
+    noise = np.full(d, max(1 - float(guess.variance_ratios[:rank].sum()), 0.01))
     means = np.column_stack([axes / np.sqrt(shares)[:, None], np.zeros(d)])
     return _Loadings(means, np.zeros((d, rank + 1, rank + 1)), noise)
 

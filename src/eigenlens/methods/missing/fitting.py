@@ -1,4 +1,4 @@
-"""The model that fills the gaps, and the components of the table that it completes."""
+"""The components of a table with gaps, allowing for what its estimates leave unknown."""
 
 from __future__ import annotations
 
@@ -8,11 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...arrays import Array, widened
+from ...arrays import Array
 from ...errors import EmptyColumnsError
 from ...linalg.eigen import all_eigenpairs
 from ...linalg.factor import square_root
-from ...matrix import memory, threads
+from ...matrix import threads
 from ...matrix.block import Block, pieces, to_numpy
 from ...matrix.dense import DenseBlock, stacked
 from ...matrix.in_memory import InMemory
@@ -28,12 +28,12 @@ from ...solvers.square_root import resolves_all, resolving_all
 from ..decomposition import Decomposition
 from ..pca import Fit, fit, principal_components
 from ..summaries import fit_summary
-from .bayes import above_noise, posterior
+from .bayes import above_noise
 from .imputer import WIDEST_SQUARE, Imputer
+from .learning import LEARNT_FROM, Doubt, learn
 from .survey import Survey, incomplete_rows, like, survey_of, without_empty
 
 COMPILED_FROM = 100_000  # gaps
-LEARNT_FROM = 3000  # rows for each column; with more, the prior no longer counts
 TOLERANCE, MOST_REFINEMENTS, MOST_REFINED_RANK = 1e-3, 30, 64
 TALL = 20  # rows to a column, from which the expected spectrum is the mean of the drawn ones
 MOST_DRAWS, DRAWN_CELLS = 16, 2**18
@@ -47,20 +47,12 @@ class Expectation(NamedTuple):
         return Expectation(self.moments + other.moments, self.unseen + other.unseen)
 
 
-class Doubt(NamedTuple):
-    """How far a gap may lie from its estimate, in the columns' own units."""
-
-    scoring: Array  # d x rank: takes a filled, centred row to its scores
-    loadings: Array  # d x (rank + 1) standard deviations, the last of them the mean's
-    noise: Array
-
-
 def fit_incomplete(source: Source, settings: Settings) -> tuple[Imputer, Fit, Survey]:
     with threads.job():
         survey = source.reduce(survey_of)
         if not survey.seen.all():
             raise EmptyColumnsError(np.flatnonzero(survey.seen == 0).tolist())
-        imputer, doubt = _learn(source, survey)
+        imputer, doubt = learn(source, survey)
         if source.n_columns <= min(WIDEST_SQUARE, survey.count):
             imputer, moments = _expected_products(source, survey, imputer)
             fit_by = partial(_fit_products, moments)
@@ -95,55 +87,6 @@ def _filled(block: Block, model: Imputer, unseen: Array | None = None, compiled:
     weights = without_empty(block, np.isnan(rows).all(axis=1))
     model.fill(rows, weights, unseen, compiled)
     return like(block, rows, weights)
-
-
-def _learn(source: Source, survey: Survey) -> tuple[Imputer, Doubt]:
-    mean = np.clip(survey.sums / survey.seen, survey.low, survey.high)  # exactly the value of a constant column
-    d = len(mean)
-    # With rows to spare in every column, the prior has no say, and refining finds the model as well from the means.
-    abound = d <= MOST_REFINED_RANK and survey.count - survey.cells.max() > max(LEARNT_FROM, survey.count / 2)
-    rows, weights = (mean[None], np.ones(1)) if abound else _sample(source, survey)
-    if not len(varying := np.flatnonzero(np.fmin.reduce(rows) < np.fmax.reduce(rows))):
-        nothing = np.zeros((d, 0))
-        return Imputer(mean, np.zeros(d), nothing, 1.0), Doubt(nothing, np.zeros((d, 1)), np.zeros(d))
-    reach = (survey.high - survey.low)[varying]  # keeps the squares in range
-    cells = rows if len(varying) == d else rows[:, varying]
-    cells -= mean[varying]
-    seen = (cells == cells).astype(float)
-    np.copyto(cells, 0, where=seen == 0)
-    cells /= reach
-    deviations = np.sqrt(np.einsum("i,ij,ij->j", weights, cells, cells) / (weights @ seen))
-    cells /= deviations
-    found, unit = posterior(cells, seen, weights), reach * deviations
-
-    def whole(values: Array) -> Array:
-        return widened(values, varying, d).T
-
-    scale = unit * np.sqrt(found.noise)
-    vectors, sizes, _ = np.linalg.svd(found.loadings / np.sqrt(found.noise)[:, None], full_matrices=False)
-    return (
-        Imputer.of(mean + whole(unit * found.mean), whole(scale), whole(vectors.T), 1 + sizes**2, 1.0),
-        Doubt(whole(found.scoring.T / unit), whole(found.doubts.T * unit), whole(found.spread * unit)),
-    )
-
-
-def _sample(source: Source, survey: Survey) -> tuple[Array, Array]:
-    """All the rows of a short table. Of a long one, enough for the emptiest column that each row has."""
-    wanted = LEARNT_FROM
-    while wanted > 100 and not memory.fits(48 * min(wanted, survey.count) * source.n_columns):
-        wanted //= 2
-    chances = wanted / np.maximum(survey.count - survey.cells, 1)
-
-    def chosen(block: Block) -> list[tuple[Array, Array]]:
-        draws = row_uniforms(np.arange(block.first_row, block.first_row + block.shape[0]), 0)
-        weights = np.ones(len(draws)) if block.weights is None else block.weights
-        at = np.flatnonzero((draws < chances.max()) & (weights > 0))
-        rows = to_numpy(block)[at]
-        kept = (~np.isnan(rows) & (draws[at, None] < chances)).any(axis=1)
-        return [(rows[kept], weights[at][kept])]
-
-    rows, weights = map(np.concatenate, zip(*source.reduce(chosen), strict=True))
-    return rows, weights / weights.mean()
 
 
 def _expected_products(source: Source, survey: Survey, model: Imputer) -> tuple[Imputer, Moments]:
