@@ -61,7 +61,7 @@ def _varimax(start: Array) -> Array:
             pairs *= np.exp(-1j * angles)[:, None]
             columns[first], columns[second] = pairs.real, pairs.imag
             largest_angle = max(largest_angle, np.abs(angles).max(initial=0))
-        if largest_angle < 1e-9:
+        if largest_angle < 3e-8:
             return columns[:, d:].T
     raise ConvergenceError(f"Varimax did not settle in {MOST_SWEEPS:,} sweeps. Keep fewer components.")
 
@@ -77,14 +77,15 @@ def _ascended(rows: Array) -> Array:
         turned = rows @ (rotation + run / (run + 3) * (rotation - previous))
         squares = turned * turned
         left, _, right = np.linalg.svd(rows.T @ (turned * (squares - squares.mean(axis=0))))
-        value = np.square(rows @ (trial := left @ right)).var(axis=0).sum()
+        squares = np.square(rows @ (trial := left @ right))
+        value = np.vdot(squares, squares) - np.sum(squares.sum(axis=0) ** 2) / len(rows)  # the sum of their variances
         if value < best * (1 - 1e-14):
             if not run:
                 break
             run = 0
             continue
         previous, rotation, best, run = rotation, trial, value, run + 1
-        if np.abs(rotation - previous).max() < 1e-11:
+        if np.abs(rotation - previous).max() < 1e-9:
             break
     return rotation
 

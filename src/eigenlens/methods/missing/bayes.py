@@ -53,7 +53,7 @@ def posterior(cells: Array, seen: Array, weights: Array) -> Posterior:
     rank = SPARE_RANK + above_noise(guess.variance_ratios[:most], n, d, margin=2)  # unequal noise spreads further
     while True:
         loadings, doubt = _settled(cells, seen, weights, _start(guess.leading(min(rank, most)), counts / n))
-        sure = np.sum(loadings.means**2, axis=0) > np.einsum("jaa->a", loadings.covariances)
+        sure = np.sum(loadings.means**2, axis=0) > 3 * np.einsum("jaa->a", loadings.covariances)
         if rank >= most or np.count_nonzero(sure[:-1]) < rank - 1:
             break
         rank *= 2  # even the spare components were real, so there may be more

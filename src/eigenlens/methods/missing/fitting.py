@@ -36,6 +36,7 @@ from .survey import Survey, incomplete_rows, like, survey_of, without_empty
 COMPILED_FROM = 100_000  # gaps
 TOLERANCE, MOST_REFINEMENTS, MOST_REFINED_RANK = 1e-3, 30, 64
 TALL = 20  # rows to a column, from which the expected spectrum is the mean of the drawn ones
+NEGLIGIBLE = 0.005  # of an eigenvalue
 MOST_DRAWS, DRAWN_CELLS = 16, 2**18
 
 
@@ -61,11 +62,10 @@ def fit_incomplete(source: Source, settings: Settings) -> tuple[Imputer, Fit, Su
             spread = np.hypot.reduce(np.column_stack([doubt.loadings, doubt.noise]), axis=1)
             unseen = spread * np.sqrt(np.maximum(survey.weight - survey.seen, 0))
             fit_by = partial(_fit_with_unseen, filled(source, imputer), unseen)
-        if source.n_columns <= min(WIDEST_SQUARE, survey.count / TALL):
-            model, moments = fit_by(settings)
-        else:
+        model, moments = fit_by(settings)
+        if source.n_columns > min(WIDEST_SQUARE, survey.count / TALL) and _is_near_noise(model, settings):
             k, ratios = _drawn_spectrum(source, survey, imputer, doubt, settings)
-            model, moments = fit_by(replace(settings, rule=fixed(k)))
+            model = model if k == model.k else fit_by(replace(settings, rule=fixed(k))).decomposition
             model = replace(model, variance_ratios=ratios)
     gap_model = replace(imputer, least=np.where(survey.low >= 0, 0, -np.inf))
     reason = f"gaps were estimated with {gap_model.axes.shape[1]} components"
@@ -139,6 +139,13 @@ def _fit_with_unseen(source: Source, unseen: Array, settings: Settings) -> Fit:
     moments = replace(moments, squares=moments.squares + (unseen / moments.units) ** 2)
     plan = choose(source, settings, routes=(Gram, Krylov))  # cross products would not have these norms
     return Fit(principal_components(source, settings, plan, moments).decomposition, moments)
+
+
+def _is_near_noise(found: Decomposition, settings: Settings) -> bool:
+    """Whether noise moves any eigenvalue that is wanted. It adds about its total variance over the number of rows."""
+    if settings.rule.needs_all or not found.k:
+        return True
+    return bool(found.residual_ratio / found.count > NEGLIGIBLE * found.variance_ratios[found.k - 1])
 
 
 def _drawn_spectrum(
