@@ -19,7 +19,10 @@ def tensor(torch, n, d, device):
 
 def error(X, components, variances):
     """As `common.error`, on the device."""
-    V, L, parts = components.double().T, variances.double(), X.split(max(1, 2**25 // X.shape[1]))
+    import torch
+
+    V, L = (torch.as_tensor(each, device=X.device).double() for each in (components.T, variances))
+    parts = X.split(max(1, 2**25 // X.shape[1]))
     mean = sum(part.double().sum(0) for part in parts) / len(X)
     product = sum((rows := part.double() - mean).T @ (rows @ V) for part in parts) / (len(X) - 1)
     return float(((product - V * L).norm(dim=0) / (2e-4 * L + 1e-6 * L[0])).max())
