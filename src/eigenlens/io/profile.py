@@ -84,9 +84,6 @@ class Profile:
                 total[name][column] = known[:most].copy()
         return Profile(total)
 
-    def of_columns(self, columns: Sequence[int]) -> Profile:
-        return Profile(self.records[list(columns)])
-
     def updated(self, columns: Sequence[int], part: Profile) -> Profile:
         records = self.records.copy()
         records[list(columns)] = part.records

@@ -30,15 +30,15 @@ def learn(source: Source, survey: Survey) -> tuple[Imputer, Doubt]:
     mean = np.clip(survey.sums / survey.seen, survey.low, survey.high)  # exactly the value of a constant column
     d = len(mean)
     # With rows to spare in every column, the prior has no say, and refining finds the model as well from the means.
-    abound = d <= NARROW and survey.count - survey.cells.max() > max(LEARNT_FROM, survey.count / 2)
-    rows, weights = (mean[None], np.ones(1)) if abound else _sample(source, survey)
+    if d <= NARROW and survey.count - survey.cells.max() > max(LEARNT_FROM, survey.count / 2):
+        return _by_means(mean)
+    rows, weights = _sample(source, survey)
     if not len(varying := np.flatnonzero(np.fmin.reduce(rows) < np.fmax.reduce(rows))):
-        nothing = np.zeros((d, 0))
-        return Imputer(mean, np.zeros(d), nothing, 1.0), Doubt(nothing, np.zeros((d, 1)), np.zeros(d))
+        return _by_means(mean)
     reach = (survey.high - survey.low)[varying]  # keeps the squares in range
     cells = rows if len(varying) == d else rows[:, varying]
     cells -= mean[varying]
-    seen = (cells == cells).astype(float)
+    seen = (~np.isnan(cells)).astype(float)
     np.copyto(cells, 0, where=seen == 0)
     cells /= reach
     deviations = np.sqrt(np.einsum("i,ij,ij->j", weights, cells, cells) / (weights @ seen))
@@ -54,6 +54,12 @@ def learn(source: Source, survey: Survey) -> tuple[Imputer, Doubt]:
         Imputer.of(mean + whole(unit * found.mean), whole(scale), whole(vectors.T), 1 + sizes**2, 1.0),
         Doubt(whole(found.scoring.T / unit), whole(found.doubts.T * unit), whole(found.spread * unit)),
     )
+
+
+def _by_means(mean: Array) -> tuple[Imputer, Doubt]:
+    d = len(mean)
+    nothing = np.zeros((d, 0))
+    return Imputer(mean, np.zeros(d), nothing, 1.0), Doubt(nothing, np.zeros((d, 1)), np.zeros(d))
 
 
 def _sample(source: Source, survey: Survey) -> tuple[Array, Array]:
