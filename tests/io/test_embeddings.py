@@ -1,6 +1,7 @@
 """A column of vectors is the data, wherever it is kept, and the other columns are labels."""
 
 import json
+import uuid
 
 import numpy as np
 import pandas as pd
@@ -111,6 +112,24 @@ def test_long_vectors_are_loaded_only_if_they_are_few(rows, is_held, tmp_path, s
     FRAME.head(rows).write_parquet(tmp_path / "long.parquet")
     assert_right(result := analyze(tmp_path / "long.parquet", 3), X[:rows])
     assert result._study.dataset.is_held == is_held
+
+
+def test_nested_vectors_are_not_taken_for_text():
+    long = pl.Series(np.tile(X, 2)).cast(pl.List(pl.Float32))
+    frame = FRAME.select("stars", more=pl.col("stars") ** 2, doc=pl.struct(emb=long))
+    with pytest.raises(EigenlensError, match="'doc' has vectors nested"):
+        analyze(frame)
+    assert analyze(frame, exclude=["doc"]).columns == ["stars", "more"]
+    assert_right(analyze(PANDAS.assign(emb=list(X[:, None])), 3))
+
+
+def test_ids_that_are_bytes(cli):
+    ids = [uuid.uuid5(uuid.NAMESPACE_OID, each) for each in IDS]
+    FRAME.with_columns(key=pl.Series([each.bytes for each in ids]), name=pl.col("name").cast(pl.Binary)).write_parquet(
+        "e.parquet"
+    )
+    assert cli("fit", "e.parquet", "--scores", "s.csv")[0] == 0
+    assert pl.read_csv("s.csv").select("name", "key").rows() == list(zip(IDS, map(str, ids), strict=True))
 
 
 def test_choosing_columns():

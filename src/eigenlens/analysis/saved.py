@@ -16,7 +16,7 @@ import polars as pl
 
 from ..arrays import Array, Floats
 from ..data.frames import column_names, library_of
-from ..data.inputs import is_anndata
+from ..data.inputs import is_anndata, is_xarray
 from ..data.projection import Projection
 from ..dataset.dataset import dataset_of
 from ..dataset.prepared import Prepared
@@ -120,7 +120,7 @@ class SavedModel:
         """The scores of new rows: a table with their labels for a path or a frame, and an array for an array."""
         model = self.contents.model
         is_plain = self.contents.rotation is None and not (model.schema.gap_markers or model.recipe.steps)
-        if is_plain and not (is_table(data) or options or is_anndata(data)):
+        if is_plain and not (is_table(data) or options or is_anndata(data) or is_xarray(data)):
             return self._projection.scores(data)
         study = self.new_rows(data, **options)
         if is_table(data):

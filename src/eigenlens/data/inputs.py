@@ -71,17 +71,30 @@ def is_anndata(data: object) -> bool:
     return "anndata" in sys.modules and isinstance(data, sys.modules["anndata"].AnnData)
 
 
-def unwrapped(data: Any) -> Any:
-    """The array inside an AnnData or an xarray. An xarray that has not been read from its file stands for itself."""
+def is_xarray(data: object) -> bool:
+    return type(data).__module__.startswith("xarray.")
+
+
+def _unwrapped(data: Any, expected: Sequence[str] | None) -> tuple[Any, tuple[str, ...] | None]:
+    """The array inside an AnnData or an xarray, and any names of its columns, which are put in the `expected` order.
+
+    An xarray that has not been read from its file stands for itself.
+    """
     if is_anndata(data):
-        if (matrix := data.X) is None:
+        if data.X is None:
             raise EigenlensError("The AnnData has no X. Pass one of its layers.")
-        return matrix
-    if type(data).__module__.startswith("xarray."):
+        own = data.var_names.tolist()
+    elif is_xarray(data):
         if hasattr(type(data), "data_vars"):
             raise InputTypeError("An xarray Dataset may hold many arrays. Pass one of them, or its to_dataframe().")
-        return data if batches.is_stored(data) else data.data
-    return data
+        own = data[data.dims[1]].values.tolist() if data.ndim == 2 and hasattr(data, "coords") else []
+    else:
+        return data, None
+    # AnnData numbers genes that have no names, and lets names repeat.
+    are_names = len(set(own)) == len(own) and own != list(map(str, range(len(own))))
+    names, positions = _matched(own, expected) if are_names else (None, None)
+    data = data if positions is None else data[:, positions]
+    return data.X if is_anndata(data) else data if batches.is_stored(data) else data.data, names
 
 
 def as_rows(
@@ -92,15 +105,18 @@ def as_rows(
 
     Batches are copied to a temporary file, unless the caller will read them only `once`.
     """
+    labelled = None
     if type(data) is not np.ndarray:
-        if batches.is_stored(data := unwrapped(data)):
+        data, labelled = _unwrapped(data, expected.names)
+        if batches.is_stored(data):
             data = streams.loaded_if_small(data)
         if is_dask(data) or is_spark(data):
             if device is not None:
                 raise EigenlensError("Data on a cluster is computed where its blocks lie. Leave device unset.")
-            return _on_cluster(data, weights, expected)
+            rows = _on_cluster(data, weights, expected)
+            return rows._replace(names=labelled or rows.names)
         if batches.is_stored(data):
-            return Rows(_sent(streams.stored_source(data, weights, as_block), device))
+            return Rows(_sent(streams.stored_source(data, weights, as_block), device), labelled)
         if batches.is_batched(data):
             rows = _in_batches(data, weights, expected)
             is_kept = device is not None or not once
@@ -120,12 +136,12 @@ def as_rows(
         raise EigenlensError(f"Found array with 0 {what} (shape=({n}, {d})) while a minimum of 1 is required.")
     if weights is not None:
         block.weights = checked_weights(weights, n, whole=whole)
-    return Rows(in_memory(block, device), names, own, attributes, vector)
+    return Rows(in_memory(block, device), labelled or names, own, attributes, vector)
 
 
-def _matched(frame: Any, expected: Sequence[str] | None) -> tuple[tuple[str, ...] | None, list[int] | None]:
-    """The names of a frame's columns, and their positions if they must be put in the `expected` order."""
-    names, positions = frames.column_names(frame), None
+def _matched(names: list[Any], expected: Sequence[str] | None) -> tuple[tuple[str, ...] | None, list[int] | None]:
+    """The names of some columns, and their positions if they must be put in the `expected` order."""
+    positions = None
     if expected is None or names != list(expected):
         if (texts := text_names(names)) is None:
             return None, None
@@ -138,7 +154,7 @@ def _named_block(data: Any, expected: Expected, first_row: int = 0) -> tuple[Blo
     """The block, the names of its columns, and that of the column of vectors which it was."""
     if frames.library_of(data):
         try:
-            names, positions = _matched(data, expected.names)
+            names, positions = _matched(frames.column_names(data), expected.names)
             return as_block(data, positions), names, None
         except EigenlensError:  # only now, since a look at each column's type takes as long as a small fit
             if (found := vectors.column_of(data, expected.vector)) is None:
@@ -160,7 +176,8 @@ def _on_cluster(data: Any, weights: Any, expected: Expected) -> Rows:
         return Rows(rows.source, rows.names, vector=rows.layout.vector, spark=rows)
     from .lazy import dask_source
 
-    names, positions = _matched(data, expected.names) if hasattr(data, "columns") and data.ndim == 2 else (None, None)
+    is_frame = hasattr(data, "columns") and data.ndim == 2
+    names, positions = _matched(frames.column_names(data), expected.names) if is_frame else (None, None)
     return Rows(dask_source(data, weights, positions, as_block), names)
 
 
@@ -170,10 +187,11 @@ def _in_batches(data: Any, weights: Any, expected: Expected) -> Rows:
         start = 0
         for index, batch in enumerate(batches.batches_of(data)):
             try:
-                block, names, vector = _named_block(_as_batch(batch), expected, start)
+                array, labelled = _unwrapped(batch, expected.names)
+                block, names, vector = _named_block(_as_batch(array), expected, start)
                 if not block.shape[0]:
                     continue
-                expected = expected if start else Expected(names, block.shape[1], vector)
+                expected = expected if start else Expected(labelled or names, block.shape[1], vector)
                 if block.shape[1] != expected.width or not block.shape[1]:
                     raise EigenlensError(
                         f"It has {block.shape[1]} columns, and the first had {expected.width}. Every batch needs the "
@@ -190,7 +208,7 @@ def _in_batches(data: Any, weights: Any, expected: Expected) -> Rows:
 
 def _as_batch(batch: Any) -> Any:
     """A flat list of numbers is one row."""
-    if isinstance(batch := unwrapped(batch), Mapping):
+    if isinstance(batch, Mapping):
         raise InputTypeError(f"It is a mapping of {listed(list(batch))}. Yield only its array of numbers.")
     if is_device_array(batch):
         batch = _on_its_device(batch[None] if batch.ndim == 1 else batch, None, None)[0]  # a GPU's is fetched later

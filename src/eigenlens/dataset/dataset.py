@@ -84,7 +84,7 @@ class Dataset:
         self.uses = {table.columns[column]: use for column, use in roles.labels.items()} | (sheet.uses if sheet else {})
         self.categorical = self.labels_for("category")
         self.tally = Tally()  # of the last whole pass
-        wide = table.is_dense and _is_wide(table.rows, len(self.names)) and memory.fits(32 * table.cells)
+        wide = table.is_dense and not is_new and _is_wide(table.rows, len(self.names)) and memory.fits(32 * table.cells)
         self.is_on_cluster = self.scheduler is not None or table.is_on_spark
         self.is_held = not self.is_on_cluster and (table.in_memory or table.cells <= HELD_CELLS or wide)
         self.audit: Audit | None = None  # of the first whole pass over the rows to be fitted

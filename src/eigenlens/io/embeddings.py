@@ -24,6 +24,7 @@ from .profile import Kind, Profile
 from .table import BATCH_CELLS, MOST_COLUMNS, Batch, Table, matches, unique_names
 
 ELEMENT = re.compile(r"(.*)\[\d+\]", re.DOTALL)
+LONG = 16  # numbers; shorter lists within a structure are points or boxes
 
 
 class Vectors(NamedTuple):
@@ -42,7 +43,10 @@ def with_vectors(table: Table, chosen: Sequence[str] = (), set_aside: Sequence[s
     schema, expected = table.schema, table.options.expected
     columns = [j for j, name in enumerate(table.columns) if may_be_vectors(schema.get(name))] if schema else []
     columns += np.flatnonzero(2 * table.profile["vectors"] > table.profile["words"]).tolist()  # written as text
-    if not columns:
+    nested = (
+        [j for j, name in enumerate(table.columns) if name in schema and schema[name].is_nested()] if schema else []
+    )
+    if not (columns or nested):
         return table
     unwanted = {column for name in set_aside for column in matches(table.columns, name)}
     found = {j: vectors for j in columns if j not in unwanted and (vectors := _vectors_in(table, j))}
@@ -51,6 +55,8 @@ def with_vectors(table: Table, chosen: Sequence[str] = (), set_aside: Sequence[s
     elif chosen:
         named = {column for name in chosen for column in matches(table.columns, name)}
         found = {j: v for j, v in found.items() if j in named or any(f"{table.columns[j]}[" in each for each in chosen)}
+    elif not found:
+        _refuse_buried(table, [column for column in nested if column not in unwanted and column not in columns])
     elif len(found) > 1:
         names = [table.columns[column] for column in found]
         raise table.error(
@@ -58,6 +64,24 @@ def with_vectors(table: Table, chosen: Sequence[str] = (), set_aside: Sequence[s
             Option("columns", names[0]), ".",
         )  # fmt: skip
     return VectorTable(table, found, drops) if found else table
+
+
+def _refuse_buried(table: Table, columns: list[int]) -> None:
+    """Or the fit would succeed on what only describes the vectors."""
+    for column in next(table.glance(columns)).labels.head(1000) if columns else ():
+        if _holds_long_vectors(column):
+            raise table.error(
+                f"column {column.name!r} has vectors nested inside it. Give them a column of their own or, to analyse "
+                "the other columns, pass ", Option("exclude", column.name), ".",
+            )  # fmt: skip
+
+
+def _holds_long_vectors(column: pl.Series) -> bool:
+    if column.dtype == pl.Struct:
+        return any(map(_holds_long_vectors, column.struct.unnest()))
+    if is_vector(column.dtype):
+        return bool(column.explode().dtype.is_float() and _lengths(column).max(initial=0) >= LONG)
+    return column.dtype.is_nested() and _holds_long_vectors(column.explode())
 
 
 def _vectors_in(table: Table, column: int) -> Vectors | None:

@@ -194,7 +194,14 @@ def from_pandas(column: Any) -> pl.Series:
         return pl.Series(numbers.astype("f4") if numbers.dtype == np.float16 else numbers)
     if holds_vectors(column):
         return _vectors(column)
-    if column.dtype == object and isinstance(next(iter(column.values), None), str):
+    first = next(iter(column.values), None) if column.dtype == object else None
+    if (
+        isinstance(first, list | np.ndarray)
+        and (column.str.len().dropna() == 1).all()
+        and holds_vectors(inner := column.str[0])
+    ):
+        return _vectors(inner)  # each is a batch of one, as an encoder gives it
+    if isinstance(first, str):
         with suppress(TypeError):  # unless it holds other things too
             return pl.Series(column.to_numpy(), dtype=pl.String)
     is_category = str(column.dtype).startswith(("category", "period", "interval"))

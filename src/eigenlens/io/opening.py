@@ -18,7 +18,7 @@ from urllib.parse import urlsplit
 
 from ..data.batches import batches_of, is_batched, is_stored
 from ..data.frames import library_of
-from ..data.inputs import is_anndata, is_dask, is_spark, is_sparse
+from ..data.inputs import is_anndata, is_dask, is_spark, is_sparse, is_xarray
 from ..errors import EigenlensError, InputTypeError, Option, listed
 from . import (
     annotated,
@@ -77,7 +77,7 @@ def are_paths(data: object) -> bool:
 def _open_object(data: Any, options: Reading) -> Table:
     if is_anndata(data):
         return annotated.from_anndata(data, options.layer)
-    if stores.is_xarray(data):
+    if is_xarray(data):
         return stores.from_xarray(data)
     if is_stored(data):
         return stores.from_stored(data, "The array", 0)

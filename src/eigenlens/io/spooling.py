@@ -99,7 +99,8 @@ def _from_frames(first: Any, others: Iterator[Any], options: Reading) -> Table:
                     f"{NAME}: batch {number} is another kind of object than the first. Make them alike."
                 )
             # A producer may fill the same array again.
-            frame = frames.as_polars(batch.copy() if is_pandas else batch, with_index=is_pandas)
+            with frames.readable(NAME):
+                frame = frames.as_polars(batch.copy() if is_pandas else batch, with_index=is_pandas)
             names, has_index = names or frame.columns, has_index or frames.has_own_index(batch)
             if difference := other_columns(frame.columns, names):
                 raise EigenlensError(f"{NAME}: compared with the first, batch {number} {difference}")

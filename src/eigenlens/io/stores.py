@@ -43,26 +43,33 @@ def is_annotated(store: Any) -> bool:
 
 
 def from_store(store: Any, name: str) -> MatrixTable:
-    """An array, or a group's only matrix. Lists beside that, with an item for each row, are its labels."""
+    """An array, or a group's only matrix. Lists beside it are labels of its rows, or the names of its columns."""
     with decoding(name, "an array"):
         if hasattr(store, "shape"):
-            return from_stored(store, name, 1)
-        if len(found := _names(store)) != 1:
+            matrix, group = store, getattr(store, "parent", {})  # a Zarr array does not know its group
+        elif len(found := _names(store)) == 1:
+            matrix, group = store[found[0]], store[folder] if (folder := found[0].rpartition("/")[0]) else store
+        else:
             advice = f"Name one, as in {name.rstrip('/')}/{found[0]}." if found else "Save one in it."
             raise EigenlensError(f"{name}: it holds {len(found)} matrices{': ' * bool(found)}{listed(found)}. {advice}")
-        matrix, folder = store[found[0]], found[0].rpartition("/")[0]
-        beside = {key: each for key, each in _arrays(store[folder] if folder else store) if "/" not in key}
-        labels = {key: _labels(each[:]) for key, each in beside.items() if each.shape == matrix.shape[:1]}
-        return from_stored(matrix, name, 1, pl.DataFrame(labels))
+        lists = {key: each for key, each in _arrays(group, 0) if len(each.shape or ()) == 1}
+        labels = {key: _labels(each[:]) for key, each in lists.items() if each.shape == matrix.shape[:1]}
+        across = [
+            _labels(each[:]) for key, each in lists.items() if each.shape == matrix.shape[1:] and key not in labels
+        ]
+        names = next((each.to_list() for each in across if each.dtype == pl.String and each.is_unique().all()), None)
+        return from_stored(matrix, name, 1, pl.DataFrame(labels), names)
 
 
-def from_stored(array: Any, name: str, first_place: int, labels: pl.DataFrame | None = None) -> MatrixTable:
+def from_stored(
+    array: Any, name: str, first_place: int, labels: pl.DataFrame | None = None, names: list[str] | None = None
+) -> MatrixTable:
     attributes = getattr(array, "attrs", {})
     if packed := [key for key in PACKED if key in attributes and not _is_nan(attributes[key])]:
         raise EigenlensError(
             f"{name}: its attribute {packed[0]} changes what its numbers mean. Open it with xarray, and analyse that."
         )
-    return MatrixTable(array, name, first_place, labels=labels, in_memory=False)
+    return MatrixTable(array, name, first_place, names, labels, in_memory=False)
 
 
 def _is_nan(value: Any) -> bool:
@@ -89,10 +96,6 @@ def _labels(values: Array) -> pl.Series:
     return pl.Series(
         [each.decode(errors="replace") if isinstance(each, bytes) else str(each) for each in values], dtype=pl.String
     )
-
-
-def is_xarray(data: object) -> bool:
-    return type(data).__module__.startswith("xarray.")
 
 
 def from_xarray(data: Any) -> MatrixTable:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import gzip
 import os
 import sys
+import uuid
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
@@ -81,9 +82,18 @@ def as_text(column: pl.Series) -> pl.Series:
     if is_vector(column.dtype):
         numbers = column.cast(pl.List(pl.String)).list.eval(pl.element().fill_null("null"))
         return ("[" + numbers.list.join(", ") + "]").alias(column.name)
-    if column.dtype.is_nested() or column.dtype in (pl.Object, pl.Binary, pl.Duration):
+    if column.dtype == pl.Binary:
+        return pl.Series(column.name, [None if value is None else _of_bytes(value) for value in column], pl.String)
+    if column.dtype.is_nested() or column.dtype in (pl.Object, pl.Duration):
         return pl.Series(column.name, [None if value is None else str(value) for value in column.to_list()], pl.String)
     return column.cast(pl.String)
+
+
+def _of_bytes(value: bytes) -> str:
+    """Bytes in a table are text, a UUID or a digest."""
+    if (text := value.decode(errors="replace")).isprintable() and "\ufffd" not in text:
+        return text
+    return str(uuid.UUID(bytes=value)) if len(value) == 16 else value.hex()
 
 
 def _append_text(frame: pl.DataFrame, file: IO[bytes] | gzip.GzipFile, separator: str, with_header: bool) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import zipfile
 from dataclasses import replace
 from pathlib import Path
@@ -89,7 +90,9 @@ def write(contents: Contents, file: IO[bytes]) -> None:
             "gap_noise": gaps.noise,
             "gap_nonnegative": nonnegative,
         }
-    np.savez(file, **{name: value for name, value in arrays.items() if value is not None})
+    # A zip archive is written by seeking back, which a compressed stream cannot do.
+    np.savez(whole := io.BytesIO(), **{name: value for name, value in arrays.items() if value is not None})
+    file.write(whole.getbuffer())
 
 
 def read(source: Path | IO[bytes]) -> Contents:
