@@ -1,6 +1,7 @@
 """Whether the statistics mean what they say: rates over simulated tables that are short, wide, skewed or serial."""
 
 import numpy as np
+import polars as pl
 from scipy.signal import lfilter
 
 from eigenlens import analyze
@@ -17,11 +18,21 @@ def table(rng, kind, n, weights):
     return rates if kind == "skewed" else rng.poisson(rates / 4) * 1.0 if kind == "counts" else X
 
 
-def false_alarms(rng, kind, n, d):
+def false_alarms(rng, kind, n, d, method="pca"):
     weights = rng.normal(size=(3, d))
-    return (
-        len(analyze(table(rng, kind, n, weights), 3, confidence=0.99).monitor(table(rng, kind, 1000, weights))) / 1000
-    )
+    fitted = table(rng, kind, n, weights)
+    if kind == "30% gaps":
+        fitted[rng.random(fitted.shape) < 0.3] = np.nan
+    result = analyze(fitted, 3, method=method, confidence=0.99)
+    return len(result.monitor(table(rng, kind, 1000, weights))) / 1000
+
+
+def signal_in_noise(rng, kind, n, d):
+    X = rng.normal(size=(n, d))
+    if kind == "survey weights":
+        weights = rng.lognormal(0, 0.6, n)
+        return analyze(pl.DataFrame(X).with_columns(w=weights / weights.mean()), weights="w").signal_components > 0
+    return analyze(np.where(rng.random(X.shape) < 0.3 * (kind == "30% gaps"), np.nan, X)).signal_components > 0
 
 
 def eigenvalues_with_gaps(rng, n, d, strength, share):
@@ -58,11 +69,16 @@ def main(tables):
         ("skewed", 30, 200),
         ("counts", 40, 200),
         ("serial", 500, 12),
+        ("30% gaps", 300, 12),
     ):
         report(("False alarms", "{1} x {2}, {0}".format(*case)), "2%", ".1%", false_alarms, *case)
+    for method in ("robust", "kernel"):
+        for case in (("normal", 300, 12), ("skewed", 40, 150), ("serial", 500, 12)):
+            title = f"False alarms, {method}", "{1} x {2}, {0}".format(*case)
+            report(title, "2%", ".1%", false_alarms, *case, method)
     for case in (("normal", 200, 10, (9, 3)), ("skewed", 150, 8, (9, 3)), ("normal", 30, 120, (40, 15))):
         report(("Coverage: eigenvalues, loadings", "{1} x {2}, {0}".format(*case)), "95%", ".0%", coverage, *case)
-    report(
-        ("Signal found in noise", "10 x 30"), "5%", ".1%",
-        lambda rng: analyze(rng.normal(size=(10, 30))).signal_components > 0, repeats=10,
-    )  # fmt: skip
+    for case in (("normal", 10, 30), ("normal", 2000, 150), ("30% gaps", 30, 200), ("survey weights", 300, 25)):
+        report(
+            ("Signal found in noise", "{1} x {2}, {0}".format(*case)), "5%", ".1%", signal_in_noise, *case, repeats=5
+        )

@@ -464,7 +464,7 @@ class Analysis(Generic[Frame]):
     def distances(self) -> Frame:
         """Each row's T² and Q, and whether they are over their limits."""
         study = self._findings.unscreened.study
-        return self._tables.by_row(study, partial(rows.distances, study, self.limits.t2, self.limits.q))
+        return self._tables.by_row(study, partial(rows.distances, study, self.limits))
 
     @cached_property
     def odd_rows(self) -> Frame:
@@ -472,7 +472,7 @@ class Analysis(Generic[Frame]):
         limits = self._findings.whole.limits
         if limits.t2 is None and limits.q is None:
             raise UndefinedError(f"There are no limits: {limits.absent['t2']}. Keep fewer components.")
-        return self._tables.by_row(self._study, partial(rows.odd, self._study, limits.t2, limits.q), with_places=True)
+        return self._tables.by_row(self._study, partial(rows.odd, self._study, limits), with_places=True)
 
     def distance_contributions(
         self, row: int | str, data: Data | None = None, **reading: Unpack[ReadingOptions]

@@ -66,6 +66,32 @@ def test_parallel_analysis_fires_on_one_table_of_noise_in_twenty(n, d):
     assert 0.025 < np.mean(values[:, 0] / values.sum(axis=1) > threshold) < 0.09
 
 
+def uneven(values, kind, rng):
+    """A table, and the options with which to analyse it."""
+    frame = pd.DataFrame(values).add_prefix("v")
+    if kind == "gaps":
+        return frame.mask(rng.random(frame.shape) < 0.35), {}
+    weights = rng.lognormal(0, 0.6, len(frame))
+    return frame.assign(w=weights / weights.mean()), {"weights": "w"}
+
+
+@pytest.mark.parametrize("kind", ["gaps", "weights"])
+@pytest.mark.parametrize(("n", "d"), [(40, 150), (300, 24)])
+def test_gaps_and_survey_weights_neither_make_signal_nor_hide_it(kind, n, d):
+    rng = np.random.default_rng(0)
+    tables = [uneven(rng.normal(size=(n, d)), kind, rng) for _ in range(10)]
+    assert sum(analyze(table, **options).signal_components for table, options in tables) <= 1
+    assert all(analyze(table, "parallel", **options).n_components == 1 for table, options in tables[:3])
+    table, options = uneven(factors(n, d), kind, rng)
+    assert analyze(table, **options).signal_components == analyze(table, "parallel", **options).n_components == 3
+
+
+def test_whole_weights_are_repeats_to_parallel_analysis():
+    frame, counts = pd.DataFrame(factors(60, 6)).add_prefix("v"), np.arange(60) % 7 + 1
+    weighted, repeated = analyze(frame.assign(w=counts), weights="w"), analyze(frame.loc[frame.index.repeat(counts)])
+    np.testing.assert_allclose(weighted._study.shape.noise_ratios, repeated._study.shape.noise_ratios)
+
+
 def skewed(rng, shape):
     return rng.lognormal(0, 0.8, shape)
 
@@ -87,6 +113,38 @@ def test_two_limits_at_99_percent_flag_few_new_rows(draw, n, d, most):
         by_fitted_limits.append(((new["T2"] > model.limits.t2) | (new["Q"] > model.limits.q)).mean())
     assert 0.005 < np.mean(rates) < most
     assert draw is None or np.mean(by_fitted_limits) > 0.06  # so the case is one that normal theory gets wrong
+
+
+def test_gaps_in_the_fit_raise_no_alarms_on_complete_rows():
+    rates = []
+    for seed in range(8):
+        data = factors(1300, 12, seed=seed)
+        data[:300][np.random.default_rng(seed).random((300, 12)) < 0.3] = np.nan
+        rates.append(len(analyze(data[:300], confidence=0.99).monitor(data[300:])) / 1000)
+    assert 0.007 < np.mean(rates) < 0.035
+
+
+@pytest.mark.parametrize(("draw", "n", "d"), [(None, 40, 150), (None, 200, 8), (drifting, 500, 12)])
+def test_a_kernel_model_flags_faults_and_few_other_rows(draw, n, d):
+    rates = []
+    for seed in range(5):
+        data = factors(n + 500, d, seed=seed, draw=draw)
+        result, faulty = analyze(data[:n], method="kernel", confidence=0.99), data[n:] + 9 * data.std(axis=0)
+        rates.append([len(result.monitor(rows)) / len(rows) for rows in (data[:n], data[n:], faulty)])
+    own, new, faults = np.mean(rates, axis=0)
+    assert max(own, new) < 0.06
+    assert faults == 1
+
+
+@pytest.mark.parametrize("method", ["pca", "kernel"])
+def test_rows_that_are_left_out_are_judged_as_new_rows(method):
+    frame = pd.DataFrame(factors(90, 60)).add_prefix("v").assign(id=[f"{'ab'[i // 30 > 0]}{i}" for i in range(90)])
+    frame.loc[89, "v0"] += 30
+    result = analyze(frame, method=method, exclude_rows=["b*"], confidence=0.99)
+    odd = [name for name in result.odd_rows["id"] if name.startswith("b")]
+    assert odd == result.monitor(frame[30:])["id"].to_list()
+    assert "b89" in odd
+    assert len(odd) < 10
 
 
 def test_normal_data_mostly_keeps_the_textbook_limit():
@@ -173,6 +231,16 @@ def test_intervals_cover_the_population(n, d, draw):
             hits.extend((table["low"].to_numpy() <= truth) & (truth <= table["high"].to_numpy()))
     assert np.mean(values) > 0.87
     assert 0.87 < np.mean(loadings) < 0.995
+
+
+def test_intervals_widen_for_the_column_that_has_the_gaps():
+    hits = []
+    for seed in range(30):
+        data = factors(200, 6, 1, seed=seed)
+        data[:140, 0] = np.nan
+        first = analyze(data, 1, standardize=False).bootstrap(60).loadings.row(0, named=True)
+        hits.append(first["low"] <= np.sqrt(6.36 / 6) <= first["high"])
+    assert np.mean(hits) > 0.85
 
 
 def test_a_column_that_wakes_up_late_does_not_hide_faults():

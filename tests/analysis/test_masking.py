@@ -146,3 +146,11 @@ def test_no_group_hides_in_honest_tables(name, standardize):
     assert (
         "hidden_group" not in analyze(data if isinstance(data, str) else data * 1.0, standardize=standardize).to_dict()
     )
+
+
+def test_the_tail_of_strongly_skewed_data_is_seldom_a_group():
+    rng = np.random.default_rng(0)
+    tables = (
+        np.exp(rng.normal(size=(300, 3)) @ rng.normal(size=(3, 10)) + rng.normal(size=(300, 10))) for _ in range(20)
+    )
+    assert sum("hidden_group" in analyze(table).to_dict() for table in tables) <= 4

@@ -42,7 +42,7 @@ def bootstrap(study: Study, draws: int, level: float, seed: int) -> Intervals:
         raise EigenlensError("The bootstrap needs at least 20 draws, a level in [0.5, 1) and a seed in [0, 65536).")
     pca, d = study.decomposition, len(study.names)
     # Estimated cells vary less than the real ones would have.
-    widen = 1 / math.sqrt(1 - (0 if study.gaps_by_column is None else study.gaps_by_column.mean() / pca.count))
+    seen = np.ones((d, 1)) if study.gaps_by_column is None else 1 - study.gaps_by_column[:, None] / pca.count
     with threads.job():
         errors = _log_errors(study, draws, level, seed)
         base, *resampled = (_by_groups if d <= min(WIDEST_GROUPED, pca.count) else _by_refitting)(study, draws, seed)
@@ -52,7 +52,9 @@ def bootstrap(study: Study, draws: int, level: float, seed: int) -> Intervals:
     # Percentiles of few rows are too narrow, as the normal distribution is beside Student's.
     tail = float(ndtr(math.sqrt(pca.count / (pca.count - 1)) * stdtrit(pca.count - 1, (1 - level) / 2)))
     spread = np.quantile(changes, [tail, 1 - tail], axis=0).astype(float) * pca.total_deviation
-    return Intervals(_unbiased(pca) * np.exp(-widen * errors), pca.loadings + widen * spread)
+    return Intervals(
+        _unbiased(pca) * np.exp(-errors / np.sqrt(seen.T @ pca.components.T**2)), pca.loadings + spread / seen
+    )
 
 
 def _unbiased(pca: Decomposition) -> Array:

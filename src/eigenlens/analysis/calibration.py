@@ -24,6 +24,7 @@ from ..methods.robust.fitting import is_regular
 from ..methods.robust.sample import weights_of
 from ..methods.sparse.decomposition import SparseDecomposition
 from ..methods.summaries import fit_summary, summarize_exactly
+from ..methods.tails import STRETCH, log_normal_tail
 from ..model.file import Limits
 from ..solvers.problem import Settings
 from ..solvers.rank import RankRule
@@ -32,8 +33,6 @@ FOLDS, FEWEST_ROWS = 5, 10
 ROWS_PER_COLUMN = 50  # a fit of a sample with so many is much like that of all rows
 DENSE_CELLS = 2**25
 AGREEMENT = 1.5  # standard errors
-GROSS = 20  # times the next largest value
-STRETCH = 4  # the most that a column's scale is taken to shrink when a block is left out
 TAIL_ROUNDS = 2
 ROUNDING = 1e-13  # of the total variance
 
@@ -116,23 +115,7 @@ def _statistics(pca: Decomposition, block: Block) -> Array:
 
 def _limit(values: Array, weights: Array, textbook: float, confidence: float) -> float:
     """The quantile of a log-normal tail that is fitted to the largest values, unless the textbook's is as likely."""
-    from scipy.special import ndtri, stdtrit
-
-    logs, n = np.log(np.clip(values / textbook, 1e-12, 1e100)), len(values)
-    order = np.argsort(logs, kind="stable")
-    if n > 1 and logs[order[-1]] - logs[order[-2]] > math.log(GROSS):  # one typo must not lift the limit over faults
-        logs[order[-1]] = logs[order[-2]]
-    scores = np.empty(n)  # what each value would be if they were standard normal
-    scores[order] = ndtri((np.cumsum(weights[order]) - weights[order] / 2) / weights.sum())
-    correlation = float(np.clip(scores[1:] @ scores[:-1] / (scores @ scores), 0, 0.999))
-    independent = max(4.0, n * (1 - correlation) / (1 + correlation))
-
-    tail = order[-max(3, int(n * min(0.6, max(3 * (1 - confidence), 60 / independent)))) :]
-    slope, intercept = np.polyfit(scores[tail], logs[tail], 1)
-    # As in a prediction interval, the limit is wider for being estimated from few rows.
-    estimate = intercept + slope * float(stdtrit(independent - 1, confidence)) * math.sqrt(1 + 1 / independent)
-    error = slope * math.sqrt((1 + float(ndtri(confidence)) ** 2) / independent)
-    is_independent = correlation < 3 / math.sqrt(n)
-    return (
-        textbook if abs(estimate) <= AGREEMENT * error and is_independent else textbook * math.exp(min(estimate, 200))
+    estimate, error, is_independent = log_normal_tail(
+        np.log(np.clip(values / textbook, 1e-12, 1e100)), weights, confidence
     )
+    return textbook if abs(estimate) <= AGREEMENT * error and is_independent else textbook * math.exp(estimate)

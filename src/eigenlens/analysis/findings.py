@@ -53,7 +53,7 @@ class Findings:
     @cached_property
     def limits(self) -> Limits:
         textbook = with_new_rows(self.unscreened._textbook, self.study.focus)
-        return calibrated(textbook, self.study.focus, self.study.sample()) if self.fitted_rows else textbook
+        return calibrated(textbook, self.study.focus, self.study.completed_sample()) if self.fitted_rows else textbook
 
     @cached_property
     def adequacy(self) -> variables.Adequacy | str:
@@ -77,7 +77,8 @@ class Findings:
         """Of every row."""
         study, pca = self.study, self.decomposition
         are_few = study.prepared.is_held and pca.count * pca.k <= HELD_SCORES
-        return Overview(study, self._textbook, self.score_map, list(study.prepared.batches()) if are_few else None)
+        limits = self.limits if study.dataset.tally.excluded and not study.group else self._textbook
+        return Overview(study, limits, self.score_map, list(study.prepared.batches()) if are_few else None)
 
     @cached_property
     def overview(self) -> Overview:

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
 
 from ..arrays import Array
+from ..dataset.audit import MOST_SAMPLED
 from ..dataset.dataset import Dataset, dataset_of
 from ..dataset.prepared import Prepared
 from ..dataset.request import Request
@@ -87,7 +88,9 @@ def _fitted(dataset: Dataset, rule: RankRule, request: Request) -> Study:
         side = min(source.n_columns, source.n_rows or source.n_columns)
         if side <= WHOLE_SPECTRUM and rule is not rank.CROSS_VALIDATED and request.method.method != "kernel":
             rule = rule._replace(needs_all=True)
-        rule = rule if request.method.method == "kernel" else rule.with_categories(levels)
+        weights = cache(partial(_some_weights, prepared))  # asked only after the first pass, which draws the sample
+        if request.method.method != "kernel":
+            rule = rule.seeing(lambda shape: shape.with_categories(levels).with_weights(weights()))
         settings = Settings(rule, True, standardize, request.ddof)
         names = tuple(dataset.names) if table.has_names or levels else None
         schema = Schema(names, request.missing, request.reading.gap_markers, prepared.categories, request.reading.layer)
@@ -102,5 +105,14 @@ def _fitted(dataset: Dataset, rule: RankRule, request: Request) -> Study:
     except EigenlensError as error:
         raise error.about(table.name, table.aside) from None
     gaps, mostly_estimated = (None, 0) if survey is None else (survey.cells, survey.mostly_missing)
-    model = replace(model, decomposition=replace(model.decomposition, levels=levels)).after(prepared.recipe)
+    found = replace(model.decomposition, levels=levels)
+    shape = found.shape.with_weights(weights()).with_gaps(1 if survey is None else survey.share)
+    model = replace(model, decomposition=replace(found, noise_stretch=shape.noise_stretch)).after(prepared.recipe)
     return Study(request, prepared, model.imputing(), moments, gaps, mostly_estimated)
+
+
+def _some_weights(prepared: Prepared) -> Array:
+    if prepared.dataset.roles.weights is None:
+        return np.ones(1)
+    weights = np.concatenate([batch.numbers.weights for batch in prepared.sample() or prepared.batches()])
+    return weights[weights > 0][:: 1 + len(weights) // MOST_SAMPLED]

@@ -110,7 +110,8 @@ def hidden_group(pca: Decomposition, judged: int, sample: list[Block], confidenc
         damping = 1 / np.hypot.reduce(least, initial=1.0)
         distances = _distances(along * damping)
         candidates = _candidates(distances, rows.scores)
-        hidden = [each for each in _makers(list(candidates), rows.scores) if _hides(each, rows, judged, confidence)]
+        groups = [each for each in candidates if not _is_tail(distances[:, each.column], each.members)]
+        hidden = [each for each in _makers(groups, rows.scores) if _hides(each, rows, judged, confidence)]
         members = np.any([each.members for each in hidden], axis=0)
         if (
             not hidden
@@ -170,6 +171,13 @@ def _candidates(distances: Array, scores: Array) -> list[_Candidate]:
     return found
 
 
+def _is_tail(distances: Array, members: Array) -> bool:
+    """A long tail is as thin within as before it, so the further apart these rows lie, the wider a valley they need."""
+    own = distances[members]
+    width = max(2, math.exp(np.log(own / own.min()).mean() + FEW / len(own)))
+    return bool(np.count_nonzero(distances[~members] > own.min() / width) > VALLEY * len(own))
+
+
 def _makers(candidates: list[_Candidate], scores: Array) -> list[_Candidate]:
     """The candidate that best accounts for the component that one takes most from; then likewise for the other rows.
 
@@ -200,6 +208,8 @@ def _steps(blocks: list[Block]) -> Array:
 
 def _is_structure(members: Array, candidates: list[_Candidate], scores: Array) -> bool:
     """Whether these rows, with the other groups that lie nearly as far out, are too much of the table to be odd."""
+    if np.any([each.members for each in candidates], axis=0).all():  # no usual rows are left to compare them with
+        return True
     lengths = np.linalg.norm(scores - np.median(scores, axis=0), axis=1)
     others = (rest for each in candidates if (rest := each.members & ~members).sum() >= FEWEST_MEMBERS)
     alike = [rest for rest in others if FURTHER * np.median(lengths[rest]) >= np.median(lengths[members])]

@@ -65,7 +65,7 @@ class Overview:
         worst: list[tuple[float, Batch]] = []
         for each in self.scored():
             is_fitted = rows.is_fitted(each.batch)
-            excess = rows.excess(*rows.t2_and_q(study, each), limits.t2, limits.q) * is_fitted
+            excess = rows.excess(*rows.t2_and_q(study, each), *limits.of_rows(is_fitted)) * is_fitted
             over = np.flatnonzero(excess > 1)
             judged, count = judged + int(is_fitted.sum()), count + len(over)
             worst += [(excess[row], each.batch.taken(row[None])) for row in over[np.argsort(-excess[over])[:NAMED]]]

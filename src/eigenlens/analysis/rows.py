@@ -18,6 +18,7 @@ from ..io.writers import Labelled, as_text, write_rows
 from ..matrix import threads
 from ..matrix.block import Block, has_missing, missing_per_row, pieces, standardized, to_numpy
 from ..methods.decomposition import Decomposition
+from ..model.file import Limits
 from .study import Scored, Study, component_names
 
 HUGE = 1e300  # stands for a distance that overflows
@@ -97,22 +98,16 @@ def t2_and_q(study: Study, scored: Scored) -> tuple[Array, Array]:
     return np.minimum(t2, HUGE), np.minimum(q, HUGE)
 
 
-def _over(values: Array, limit: float | None) -> Array:
-    return values > (np.inf if limit is None else limit)
-
-
-def distances(study: Study, t2_limit: float | None, q_limit: float | None) -> Iterator[Results]:
+def distances(study: Study, limits: Limits) -> Iterator[Results]:
     for scored in study.scored():
-        t2, q = t2_and_q(study, scored)
-        yield Results(
-            scored.batch, pl.DataFrame({"T2": t2, "Q": q, "over_T2": _over(t2, t2_limit), "over_Q": _over(q, q_limit)})
-        )
+        (t2, q), (t2_limit, q_limit) = t2_and_q(study, scored), limits.of_rows(is_fitted(scored.batch))
+        yield Results(scored.batch, pl.DataFrame({"T2": t2, "Q": q, "over_T2": t2 > t2_limit, "over_Q": q > q_limit}))
 
 
-def excess(t2: Array, q: Array, t2_limit: float | None, q_limit: float | None) -> Array:
+def excess(t2: Array, q: Array, t2_limit: Array | float, q_limit: Array | float) -> Array:
     """How many times over its nearer limit each row lies."""
     with np.errstate(over="ignore"):
-        return np.maximum(t2 / (t2_limit or np.inf), q / (q_limit or np.inf))
+        return np.maximum(t2 / t2_limit, q / q_limit)
 
 
 def is_fitted(batch: Batch) -> Array:
@@ -189,16 +184,14 @@ def causes_at(study: Study, places: Array, t2_limit: float | None, q_limit: floa
     return found
 
 
-def odd(
-    study: Study, t2_limit: float | None, q_limit: float | None, seen: Callable[[Results], None] | None = None
-) -> Iterator[Results]:
+def odd(study: Study, limits: Limits, seen: Callable[[Results], None] | None = None) -> Iterator[Results]:
     """The rows over a limit, with the variables responsible. `seen` is given the distances of all rows."""
-    for batch, values in distances(study, t2_limit, q_limit):
+    for batch, values in distances(study, limits):
         if seen:
             seen(Results(batch, values))
         which = np.flatnonzero((values["over_T2"] | values["over_Q"]).to_numpy())
         found = batch.taken(which)
-        named = pl.Series(causes(study, found.numbers, t2_limit, q_limit), dtype=pl.String)
+        named = pl.Series(causes(study, found.numbers, limits.t2, limits.q), dtype=pl.String)
         yield Results(found, values[which].with_columns(variables=named))
 
 

@@ -145,7 +145,7 @@ class SavedModel:
     def distances(self, data: Data, **options: Unpack[NewRowOptions]) -> Any:
         """Each new row's T² and Q, and whether they are over the limits for new rows."""
         study = self.new_rows(data, **options)
-        results = partial(rows.distances, study, self.limits.t2_new, self.limits.q_new)
+        results = partial(rows.distances, study, self.limits.for_new_rows())
         return _warning(study, Tables(data).by_row(study, results), study.unchecked())
 
     @overload
@@ -190,7 +190,7 @@ class SavedModel:
     def odd_rows(self, study: Study, trace: Trace | None = None) -> Iterator[rows.Results]:
         if self.limits.t2_new is None and self.limits.q_new is None:
             raise UndefinedError(f"The model has no limits ({self.limits.absent['t2_new']}). Fit it on more rows.")
-        return rows.odd(study, self.limits.t2_new, self.limits.q_new, trace.add if trace else None)
+        return rows.odd(study, self.limits.for_new_rows(), trace.add if trace else None)
 
     def applied_to(self, data: Data, reading: Reading, missing: Missing | None = None) -> Study:
         """New rows under this model. Gaps are treated as in the fit, unless `missing` says otherwise."""

@@ -111,6 +111,13 @@ class Study:
         """Those rows as the decomposition takes them."""
         return [self.model.imputed(batch.numbers) for batch in self.sampled_batches]
 
+    def completed_sample(self) -> list[Block]:
+        """With their gaps drawn at random. Estimates have no noise, and so lie nearer the components than values do."""
+        imputer, rng = self.model.imputer, np.random.default_rng(0)
+        if imputer is None:
+            return self.sample()
+        return [imputer.drawn(batch.numbers, rng) for batch in self.sampled_batches]
+
     @property
     def names(self) -> list[str]:
         """Of the columns of the fit: the numbers that the steps keep, and then the levels of the categories."""

@@ -44,6 +44,7 @@ class Decomposition:
     solver: str
     reason: str
     levels: tuple[int, ...] = field(default=(), kw_only=True)  # of each category; their indicators are the last columns
+    noise_stretch: float = field(default=1.0, kw_only=True)  # as in `Shape`; it is not saved
 
     @property
     def k(self) -> int:
@@ -121,9 +122,13 @@ class Decomposition:
 
     @cached_property
     def shape(self) -> Shape:
-        return Shape.of(
-            self.count, self.weight, self.scaling.center, self.contract, self.spreads, self.scaling.standardize
-        ).with_categories(self.levels)
+        return (
+            Shape.of(
+                self.count, self.weight, self.scaling.center, self.contract, self.spreads, self.scaling.standardize
+            )
+            .with_categories(self.levels)
+            .stretched(self.noise_stretch)
+        )
 
     @property
     def knows_whole_spectrum(self) -> bool:

@@ -38,6 +38,17 @@ class Limits(NamedTuple):
     absent: dict[str, str]
     components: int  # T² is the distance within so many, and Q from them
 
+    def for_new_rows(self) -> Limits:
+        return self._replace(t2=self.t2_new, q=self.q_new)
+
+    def of_rows(self, is_fitted: Array) -> tuple[Array, Array]:
+        """Each row's limits for T² and Q, infinite if there is none. A row that was left out is new to the fit."""
+        t2, q = (
+            np.where(is_fitted, fitted or np.inf, new or fitted or np.inf)
+            for fitted, new in ((self.t2, self.t2_new), (self.q, self.q_new))
+        )
+        return t2, q
+
 
 class Contents(NamedTuple):
     model: Model

@@ -11,7 +11,7 @@ from ..analysis.study import Study
 from ..arrays import Array
 from ..matrix.block import Block, has_missing, to_numpy
 from ..model.file import Limits
-from .view import HOLLOW, View
+from .view import HOLLOW, NOT_FITTED, View
 
 MOST_ROWS, MOST_CELLS = 200_000, 6_000_000
 EXTREME_SHARE = 0.01  # of a sample, given to the oddest rows, and again to those left out of the fit
@@ -39,7 +39,7 @@ class Extract(NamedTuple):
 
     @staticmethod
     def of(view: View, limits: Limits, color: str | None) -> Extract:
-        study, excess = view.study, rows.excess(view.t2, view.q, limits.t2, limits.q)
+        study, excess = view.study, rows.excess(view.t2, view.q, *limits.of_rows(view.hollow != NOT_FITTED))
         shown = _sample(excess, view.hollow)
         over = int(np.count_nonzero(excess[shown] > 1))
         odd = np.argsort(-excess[shown], kind="stable")[: min(over, MOST_LINES, EXPLAINED_CELLS // len(study.names))]

@@ -16,7 +16,7 @@ from ..errors import EigenlensError, UndefinedError
 from ..io.table import ReadingOptions, unique_names
 from . import drawing
 from .drawing import BLUE, GREY, RED, axis_title
-from .plots import Plots, about_limits, distance_titles, for_new_rows
+from .plots import Plots, about_limits, distance_titles
 from .variable_plots import VariablePlots
 
 
@@ -61,7 +61,7 @@ class ModelPlots(VariablePlots):
         """The limits for T² and Q of new rows and, as `Plots.distances`, any rows: `X`, or else `new`."""
         if (X := new if X is None else X) is not None:
             return self._of(X, options).distances(ax=ax, **options)
-        limits = for_new_rows(self._saved.limits)
+        limits = self._saved.limits.for_new_rows()
         if not (limits.t2 or limits.q):
             raise UndefinedError(f"The model has no limits ({limits.absent['t2_new']}). Fit it on more rows.")
         ax, (across, up) = drawing.axes(ax), distance_titles(limits.components)

@@ -54,7 +54,7 @@ class Plots(VariablePlots):
     @property
     def limits(self) -> Limits:
         """Their `t2` and `q` are those by which these rows are judged."""
-        return self.findings.whole.limits if self._saved_limits is None else for_new_rows(self._saved_limits)
+        return self.findings.whole.limits if self._saved_limits is None else self._saved_limits.for_new_rows()
 
     def scores(
         self,
@@ -129,7 +129,7 @@ class Plots(VariablePlots):
                 color=color, new=new, ax=ax, **reading
             )
         fresh = self._new(new, reading)
-        limits = self.limits if fresh is None else for_new_rows(self.findings.limits)
+        limits = self.limits if fresh is None else self.findings.limits.for_new_rows()
         title = self._title("Odd rows", about_limits(limits, fresh is not None or not self.findings.fitted_rows))
         return self._against_limits(ax, color, fresh, 1, (limits.t2, limits.q), distance_titles(self._focus), title)
 
@@ -171,7 +171,7 @@ class Plots(VariablePlots):
         ax.set(xlabel=titles[0], ylabel=titles[1] if has_q else f"{place} (nothing is left over for Q)")
         ax.margins(0.08)
         drawing.finish(ax, title)
-        excess = rows.excess(judged.t2**power, judged.q**power, limits[0], limits[1])
+        excess = rows.excess(judged.t2**power, judged.q**power, limits[0] or np.inf, limits[1] or np.inf)
         oddest = np.argsort(-excess)[: min(10, np.count_nonzero(excess > 1))]
         drawing.Labeller(ax, avoid=coordinates[oddest]).add(coordinates[oddest], judged.short_names(oddest))
         return ax
@@ -316,10 +316,6 @@ def _coordinates(view: View, which: list[int]) -> Array:
 def _name_oddest(ax: Any, view: View, coordinates: Array) -> None:
     order = np.argsort(-view.t2)[:200]
     drawing.Labeller(ax, avoid=coordinates[order]).add(coordinates[order], view.short_names(order))
-
-
-def for_new_rows(limits: Limits) -> Limits:
-    return limits._replace(t2=limits.t2_new, q=limits.q_new)
 
 
 def about_limits(limits: Limits, are_new: bool) -> str:

@@ -29,6 +29,7 @@ class Shape:
     least_ratio: float  # of the largest; a smaller one counts as zero
     spreads: Array  # of the prepared columns, in any unit
     standardized: bool
+    noise_stretch: float = 1.0  # how much further noise reaches for gaps and uneven weights
 
     @staticmethod
     def of(count: int, weight: float, center: bool, contract: Contract, spreads: Array, standardized: bool) -> Shape:
@@ -45,6 +46,27 @@ class Shape:
         spreads = np.concatenate([numbers, *(np.full(count, (total / count) ** 0.5) for count, total in free)])
         columns = int(np.count_nonzero(spreads))
         return replace(self, columns=columns, rank=min(self.rank, columns), spreads=spreads)
+
+    def stretched(self, factor: float) -> Shape:
+        return replace(self, noise_stretch=self.noise_stretch * factor)
+
+    def with_gaps(self, seen: float) -> Shape:
+        """With this share of the cells, a pair of columns is seen in its square of the rows.
+
+        Noise then reaches as far as in so few rows. In a wide table, whose estimates are shrunk, it gains half as much.
+        """
+        root = (self.columns / self.rows) ** 0.5
+        return self.stretched(((1 + root / seen) / (1 + root)) ** (2 if self.rows >= 3 * self.columns else 1))
+
+    def with_weights(self, weights: Array) -> Shape:
+        """Given a sample of them. Whole numbers count repeats; with others, the heaviest rows' noise stands out."""
+        if np.all(weights == np.round(weights)):
+            return self
+        weights, aspect = weights / weights.mean(), self.columns / self.rows
+        # The edge of the spectrum is the least value of this function (Silverstein and Choi, 1995).
+        points = np.sin(np.linspace(0, np.pi / 2, 202)[1:-1]) ** 2 / weights.max()
+        edge = min(aspect / point + np.mean(weights / (1 - weights * point)) for point in points)
+        return self.stretched(max(1, edge / (1 + aspect**0.5) ** 2))
 
     @cached_property
     def noise_ratios(self) -> Array:
@@ -63,7 +85,8 @@ class Shape:
                 rows *= self.spreads[self.spreads > 0] / np.linalg.norm(rows, axis=0)
             values = np.linalg.eigvalsh(rows @ rows.T)[::-1]
             draws.append(values / values.sum())
-        return np.mean(draws, axis=0) + 1.645 * np.std(draws, axis=0, ddof=1)
+        margin = 1.645 * (1 + 1.5 / (len(draws) - 1.57))  # Student's prediction bound within 2%: draws may be few
+        return self.noise_stretch * (np.mean(draws, axis=0) + margin * np.std(draws, axis=0, ddof=1))
 
     @property
     def simulation_cost(self) -> int:
@@ -82,7 +105,7 @@ class Shape:
     def noise_edge(self) -> float:
         """About the largest ratio that such noise gives (Gordon's bound), for shapes too large to simulate."""
         squares = self.spreads**2 / np.sum(self.spreads**2)
-        return float((squares.max() ** 0.5 + max(1, self.rows - 1) ** -0.5) ** 2)
+        return self.noise_stretch * float((squares.max() ** 0.5 + max(1, self.rows - 1) ** -0.5) ** 2)
 
 
 class RankRule(NamedTuple):
@@ -93,10 +116,11 @@ class RankRule(NamedTuple):
     needs_all: bool = False
     fraction: float | None = None  # of the variance, if that is the rule
 
-    def with_categories(self, levels: Sequence[int]) -> RankRule:
-        if not levels or self is CROSS_VALIDATED:
+    def seeing(self, amended: Callable[[Shape], Shape]) -> RankRule:
+        """The same rule, told more of the data's shape than a solver knows."""
+        if self is CROSS_VALIDATED:
             return self
-        return self._replace(decide=lambda ratios, shape: self.decide(ratios, shape.with_categories(levels)))
+        return self._replace(decide=lambda ratios, shape: self.decide(ratios, amended(shape)))
 
     def wants_most(self, size: int) -> bool:
         return self.expected is not None and 2 * self.expected > size

@@ -60,6 +60,7 @@ class KernelDecomposition(Decomposition):
     recall: Recall | None = None
     landmark_error: float | None = None  # the largest relative error in an eigenvalue, as measured
     judges: Block | None = None  # with landmarks, a sample of the other fitted rows; it is not saved
+    drawn: Block | None = None  # those and the landmarks, in their order; nor is this
 
     @property
     def kernel(self) -> Kernel:
@@ -73,6 +74,12 @@ class KernelDecomposition(Decomposition):
     @property
     def _held(self) -> Block:
         return as_block(self.gram.rows, self.expansion.mean * self.weight if self.landmark_error is None else None)
+
+    @property
+    def far_q(self) -> float | None:
+        """The Q of a row that is like no fitted one, if the kernel levels off, so that going further adds nothing."""
+        _, offsets, _, mean_square = self.expansion
+        return float(1 + mean_square - offsets @ offsets) if self.gram.space.vanishes else None
 
     @cached_property
     def plain(self) -> Decomposition:

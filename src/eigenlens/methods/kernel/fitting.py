@@ -40,20 +40,20 @@ def fit(source: Source, settings: Settings, kernel: Kernel = Kernel(), n_landmar
         # 2. Find the leading eigenvectors of the centred kernel matrix, and scale them to unit length in feature space.
         if n_landmarks is None or n_landmarks >= moments.count:
             rows, weights = _all_rows(source, moments.count, kernel)
-            gram, error, judges = Gram(kernel, problem.scaling, rows), None, None
+            gram, error, judges, drawn = Gram(kernel, problem.scaling, rows), None, None, None
             solution = exact.solve(gram, weights, wanted, source.contract)
             reason += f"; exact, {solution.how}"
         else:
             sample = draw(source, n_landmarks + landmarks.JUDGES)
             gram = Gram(kernel, problem.scaling, sample.rows[:n_landmarks])
             solution = landmarks.solve(source, gram, wanted, source.contract)
-            judges = sample.after(n_landmarks, moments.weight)
+            judges, drawn = sample.after(n_landmarks, moments.weight), sample.in_order()
             error = landmarks.measured_error(gram, solution, judges, sample.weights[n_landmarks:])
             reason += f"; from {n_landmarks:,} landmarks, which leave eigenvalues up to about {100 * error:.2g}% low"
         gram.release()
         # 3. Keep k, and relate them to the variables.
         found = _decomposition(gram, solution, wanted, problem, settings, reason)
-        return Fit(_with_loadings(replace(found, landmark_error=error, judges=judges), source), moments)
+        return Fit(_with_loadings(replace(found, landmark_error=error, judges=judges, drawn=drawn), source), moments)
 
 
 def _check(source: Source, settings: Settings, kernel: Kernel, n_landmarks: int | None) -> None:

@@ -66,6 +66,7 @@ class Space:
     is_definite = True  # known to have no negative eigenvalues
     is_linear = False  # the points are the features
     is_from_mean = False  # points are measured from the mean, whether or not the kernel sees centred rows
+    vanishes = False  # k(x, x) is 1, and k(x, y) falls to 0 as they part
     nanoseconds = 4.0  # for an entry, beyond its inner product
 
     def __init__(self, kernel: Kernel, scaling: Scaling) -> None:
@@ -151,7 +152,7 @@ class FlatCosine(Cosine):
 class Gaussian(Space):
     """exp(-gamma |x - y|²)"""
 
-    is_from_mean = True
+    is_from_mean = vanishes = True
 
     def diagonal(self, a: Points) -> Array:
         return np.ones(len(a))
@@ -204,6 +205,7 @@ class FlatGaussian(Gaussian):
     """For rows that lie within a small part of one width."""
 
     nanoseconds = 10.0
+    vanishes = False  # it is taken about the mean
     between, diagonal, separable = Space.between, Space.diagonal, Space.separable
 
     def gradient(self, a: Points, b: Points, coefficients: Array, own: float) -> Array:

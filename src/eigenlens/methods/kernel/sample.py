@@ -19,12 +19,14 @@ class Sample:
     rows: Rows
     weights: Array
     priorities: Array
+    places: Array  # in the source
     size: int
 
     def __add__(self, other: Sample) -> Sample:
         priorities = np.concatenate([self.priorities, other.priorities])
         best, weights = _best(priorities, self.size), np.concatenate([self.weights, other.weights])
-        return Sample(joined([self.rows, other.rows])[best], weights[best], priorities[best], self.size)
+        places = np.concatenate([self.places, other.places])
+        return Sample(joined([self.rows, other.rows])[best], weights[best], priorities[best], places[best], self.size)
 
     @property
     def represented(self) -> Array:
@@ -36,13 +38,18 @@ class Sample:
         shares = self.represented[count:] / self.represented[count:].sum()
         return as_block(self.rows[count:], shares * (weight - self.weights[:count].sum()))
 
+    def in_order(self) -> Block:
+        """The rows as they follow one another in the source."""
+        order = np.argsort(self.places)
+        return as_block(self.rows[order], self.represented[order])
+
 
 def draw(source: Source, size: int) -> Sample:
     def of(block: Block) -> Sample:
         weights = weights_of(block)
         priorities = weights / (1 - row_uniforms(block.first_row + np.arange(len(weights)), 0))
         best = _best(priorities, size)
-        return Sample(rows_of(block[best]), weights[best], priorities[best], size)
+        return Sample(rows_of(block[best]), weights[best], priorities[best], block.first_row + best, size)
 
     return source.reduce(of)
 

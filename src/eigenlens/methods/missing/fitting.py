@@ -35,6 +35,7 @@ def fit_incomplete(source: Source, settings: Settings) -> tuple[Imputer, Fit, Su
         survey = source.reduce(survey_of)
         if not survey.seen.all():
             raise EmptyColumnsError(np.flatnonzero(survey.seen == 0).tolist())
+        settings = replace(settings, rule=settings.rule.seeing(lambda shape: shape.with_gaps(survey.share)))
         imputer, doubt = learn(source, survey)
         if source.n_columns <= min(WIDEST_SQUARE, survey.count):
             pairs = survey.cells.sum() * max(10, source.n_columns * (1 - survey.share))

@@ -7,7 +7,7 @@ have the conditional covariance noise * S and mean S A_m A' x, where S is the in
 from __future__ import annotations
 
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -66,6 +66,17 @@ class Imputer:
         filled = DenseBlock(values, block.weights, block.first_row)
         filled.compiled = block.compiled
         return filled
+
+    def drawn(self, block: Block, rng: np.random.Generator) -> Block:
+        """With each gap at its estimate plus the error that the estimate makes in a row simulated from the model."""
+        if not has_missing(block):
+            return block
+        rows, (vectors, sizes, _) = to_numpy(block), np.linalg.svd(self.axes, full_matrices=False)
+        normal, stretches = rng.standard_normal(rows.shape), np.maximum(1 - sizes**2, LEAST_NOISE) ** -0.5
+        simulated = (normal + (normal @ vectors * (stretches - 1)) @ vectors.T) * (self.scale * self.noise**0.5)
+        # Estimates are linear in the values, so one filling serves both rows.
+        estimates = replace(self, least=-np.inf).fill(np.ascontiguousarray(rows - simulated), compiled=block.compiled)
+        return like(block, np.where(np.isnan(rows), np.maximum(estimates + simulated, self.least), rows), block.weights)
 
     def fill(
         self, rows: Array, weights: Array | None = None, unseen: Array | None = None, compiled: bool = False
