@@ -123,6 +123,15 @@ def test_nested_vectors_are_not_taken_for_text():
     assert_right(analyze(PANDAS.assign(emb=list(X[:, None])), 3))
 
 
+def test_vectors_that_start_late_in_a_text_file(tmp_path):
+    path, blank = tmp_path / "late.csv", 12_000
+    about = pd.DataFrame(np.random.default_rng(0).normal(size=(blank + len(X), 3)), columns=list("abc"))
+    about.assign(emb=[None] * blank + X.tolist()).to_csv(path, index=False)
+    assert_right(analyze(path, 3, missing="drop"))
+    with pytest.raises(EigenlensError, match="line 2 has no vector"):
+        analyze(path, 3)
+
+
 def test_ids_that_are_bytes(cli):
     ids = [uuid.uuid5(uuid.NAMESPACE_OID, each) for each in IDS]
     FRAME.with_columns(key=pl.Series([each.bytes for each in ids]), name=pl.col("name").cast(pl.Binary)).write_parquet(

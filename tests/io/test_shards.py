@@ -288,3 +288,11 @@ def test_xarray(any_length):
     for data in (field, field.chunk(site=100)):
         assert_right(result := analyze(data, 2))
         assert result.columns[1] == "lat=10 lon=1.5"
+
+
+def test_long_ids_are_not_rounded_to_match_another_shard(tmp_path):
+    values = {"a": [1.0, 2, 4], "b": [3.0, 1, 7]}
+    pl.DataFrame({"id": [2**60, 2**60 + 1, 2**60 + 2], **values}).write_parquet(tmp_path / "1.parquet")
+    pl.DataFrame({"id": [1.0, None, 3.0], **values}).write_parquet(tmp_path / "2.parquet")
+    with pytest.raises(EigenlensError, match="'id' has floats in some parts"):
+        analyze(tmp_path, labels=["id"]).scores  # noqa: B018

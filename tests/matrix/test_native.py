@@ -9,8 +9,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from eigenlens.contract import Precision
 from eigenlens.matrix.arithmetic import mirrored
+from eigenlens.matrix.dense import DenseBlock
 from eigenlens.matrix.native import calls
+from eigenlens.matrix.summarizing import summarize
 
 RNG = np.random.default_rng(0)
 LAYOUTS = {"C": lambda x: x, "F": np.asfortranarray, "strided": lambda x: np.repeat(x, 2, axis=1)[::-1, ::2][::-1]}
@@ -148,6 +151,7 @@ loader.vector_bytes = lambda: {width}
 from block_contract import check_block
 from eigenlens.contract import Precision
 from eigenlens.matrix.dense import DenseBlock
+from eigenlens.matrix.summarizing import summarize
 from eigenlens.matrix.native import calls
 from eigenlens.matrix.sparse import SparseBlock, pointers_of_columns, take_columns
 from eigenlens.methods.missing.imputer import Imputer
@@ -184,3 +188,14 @@ PCA(5).fit_transform(X), PCA(5).fit_transform(sp.csr_array(X * (X > 2)))
 print("numba" in sys.modules, "llvmlite" in sys.modules)
 """
     assert run(script, tmp_path) == ["False", "False"]
+
+
+def test_a_short_last_batch_does_not_cost_a_second_pass():
+    X = (np.random.default_rng(0).normal(size=(20_010, 128)) * np.arange(1, 129) ** -0.5).astype("f4")
+    blocks = DenseBlock(X[:-10]), DenseBlock(X[-10:])
+    blocks[1].compiled = True
+    long, short = (summarize(block, True, Precision.INT16) for block in blocks)
+    merged, centred = long + short, X - X.mean(axis=0, dtype=float)
+    norms = np.linalg.norm(centred, axis=0)
+    error = np.abs(merged.products() - centred.T @ centred) / norms / norms[:, None]
+    assert error.max() < 2 * merged.rounding.bias < 2.1 * long.rounding.bias

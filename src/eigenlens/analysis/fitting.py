@@ -16,7 +16,7 @@ from ..dataset.request import Request
 from ..dataset.roles import assign
 from ..dataset.sheet import Sheet, open_sheet, shared_id
 from ..errors import EigenlensError, EmptyColumnsError, NotFiniteError, Option, listed
-from ..io.table import Misjudged, NewMarks
+from ..io.table import Misjudged, NewMarks, Table
 from ..model.model import Schema
 from ..model.pipeline import fit_by
 from ..preprocess.steps import SPECTRAL, STANDARDIZING, name_of, step
@@ -49,13 +49,15 @@ def run(data: Any, request: Request) -> Study:
     if not 0.5 <= request.confidence < 1:
         raise EigenlensError(f"The confidence {request.confidence} must be at least 0.5 and below 1, such as 0.99.")
     steps = {name_of(text) for text in request.preprocess if step(text)}
-    table, choice, sheet = request.open(data), request.choice, None
+    return _settled(request.open(data), rule, request, is_spectral=not steps.isdisjoint(SPECTRAL))
+
+
+def _settled(table: Table, rule: RankRule, request: Request, is_spectral: bool) -> Study:
+    choice, sheet, vectors = request.choice, None, table.profile["vectors"] > 0
     if request.metadata is not None:
         sheet = open_sheet(request.metadata)
         choice = replace(choice, labels=(*choice.labels, *shared_id(table, sheet)))
-    roles = (
-        assigned := partial(assign, table, choice, not steps.isdisjoint(SPECTRAL), sheet.columns if sheet else ())
-    )()
+    roles = (assigned := partial(assign, table, choice, is_spectral, sheet.columns if sheet else ()))()
     while True:  # roles are guessed from the first rows, and the fit stands if its pass over the rest bears them out
         joined = None if sheet is None else Sheet.of(sheet, table, roles, choice.exclude)
         dataset = dataset_of(table, roles, request, sheet=joined)
@@ -68,6 +70,8 @@ def run(data: Any, request: Request) -> Study:
                 raise
             continue
         rows_changed = dataset.revises_rows()
+        if table.profile["vectors"][~vectors].any() and (spelled_out := request.with_vectors(table)) is not table:
+            return _settled(spelled_out, rule, request, is_spectral)  # the first rows had none
         roles = assigned()
         if not rows_changed and roles == dataset.roles:
             return study

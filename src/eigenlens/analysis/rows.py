@@ -13,7 +13,7 @@ from ..arrays import Array
 from ..contract import DOUBLE
 from ..dataset.dataset import Results as Results
 from ..io.outputs import Outputs
-from ..io.table import Batch
+from ..io.table import BATCH_CELLS, Batch
 from ..io.writers import Labelled, as_text, write_rows
 from ..matrix import threads
 from ..matrix.block import Block, has_missing, missing_per_row, pieces, standardized, to_numpy
@@ -80,7 +80,10 @@ def contributions(study: Study) -> Iterator[Results]:
 def filled(study: Study) -> Iterator[Results]:
     """The analysed numbers in their original units. Categories are among the labels."""
     prepared, recipe = study.prepared, study.model.recipe
-    for batch in study.dataset.batches():
+    step = max(16, 4 * BATCH_CELLS // max(1, len(study.dataset.names)))  # sparse rows are written out
+    for batch in (
+        whole.taken(span) for whole in study.dataset.batches() for span in threads.spans(len(whole.places), step)
+    ):
         values, raw = to_numpy(batch.numbers)[:, recipe.kept], prepared.prepare.scorable(batch)
         if len(raw.places):  # an excluded row that the steps cannot take stays as it is
             estimates = to_numpy(study.model.imputed(prepared.prepare(raw))[:, : len(recipe.kept)])

@@ -25,8 +25,9 @@ def contributions(pca: Decomposition) -> Array:
 def strongest(weights: Array, most: int) -> Array:
     """The positions of the largest weights, by falling size, leaving out those far below the largest."""
     sizes = np.abs(weights)
-    order = np.argsort(-(sizes / (sizes.max() or 1)).round(10), kind="stable")[:most]
-    return order[sizes[order] >= 0.25 * sizes.max()]
+    shares = (sizes / (sizes.max() or 1)).round(10)
+    large = np.flatnonzero(sizes >= 0.25 * sizes.max())
+    return large[np.argsort(-shares[large], kind="stable")[:most]]
 
 
 def formula(pca: Decomposition, names: list[str], component: int, most: int = 8) -> str:

@@ -19,6 +19,7 @@ from ..io.writers import as_text
 from ..matrix import memory
 from ..matrix.block import Block, expect_rows
 from ..matrix.dense import stacked
+from ..matrix.genotypes import GenotypeBlock
 from ..matrix.source import Source
 from ..matrix.stream import Stream
 from ..matrix.threads import ahead, spans
@@ -44,8 +45,8 @@ class Results(NamedTuple):
 
 
 def in_batches(batch: Batch) -> Iterator[Batch]:
-    n = len(batch.places)
-    step = max(256, min(2**17, 4 * BATCH_CELLS * n // max(1, batch.numbers.cells)))
+    n, least = len(batch.places), 4096 if isinstance(batch.numbers, GenotypeBlock) else 256  # they lie by variant
+    step = max(least, min(2**17, 4 * BATCH_CELLS * n // max(1, batch.numbers.cells)))
     return (batch.taken(span) for span in spans(n, step))
 
 

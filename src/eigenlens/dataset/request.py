@@ -75,5 +75,11 @@ class Request:
         return {name: value for name, value in values.items() if name not in UNREPEATED}
 
     def open(self, data: Any) -> Table:
-        chosen, aside = list(map(str, self.choice.columns)), list(map(str, (*self.choice.exclude, *self.choice.labels)))
-        return with_vectors(open_table(data, self.reading, aside), chosen, aside, drops=self.missing == "drop")
+        return self.with_vectors(open_table(data, self.reading, self._set_aside))
+
+    def with_vectors(self, table: Table) -> Table:
+        return with_vectors(table, list(map(str, self.choice.columns)), self._set_aside, drops=self.missing == "drop")
+
+    @property
+    def _set_aside(self) -> list[str]:
+        return list(map(str, (*self.choice.exclude, *self.choice.labels)))

@@ -65,6 +65,11 @@ def _cast(column: pl.Series, dtype: pl.DataType) -> pl.Series:
         return column
     if column.null_count() == len(column):
         return pl.Series(column.name, dtype=dtype).extend_constant(None, len(column))
+    if column.dtype.is_integer() and dtype.is_float() and (column.abs() > 2**53).any():
+        raise pl.exceptions.ComputeError(
+            f"column {column.name!r} has floats in some parts, and in others whole numbers that are too long for "
+            "floats; save it with one type in all"
+        )
     return as_text(column) if dtype == pl.String else column.cast(dtype)
 
 

@@ -43,6 +43,7 @@ class Cost(NamedTuple):
     vectors: int  # so many cost little more in a product than one
     precisions: tuple[Precision, ...] = (Precision.FLOAT64,)  # that make a difference, rising
     per_vector: float = 0.0  # what each vector past the fourth adds to a product, if that is not negligible
+    by_columns: bool = False  # a product is no slower that way, so the shorter side is the one to iterate on
 
 
 class Sums(NamedTuple):

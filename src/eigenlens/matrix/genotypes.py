@@ -26,7 +26,7 @@ from .native.loader import is_usable, kernel, or_numpy
 from .threads import spans
 
 WIDTH = 4  # vectors in a product; the sums of more do not fit in registers
-DEPTH = 384  # variants in a kernel's panel, which are summed before they are added in float64; a multiple of 3
+DEPTH = 192  # variants in a kernel's panel, which are summed before they are added in float64; a multiple of 3
 RUN_BYTES = 768  # of each variant in the panel; a multiple of 12, which is three registers of any width
 
 
@@ -106,7 +106,7 @@ class Calls:
         """The leading arguments of the kernels."""
         table, panel = np.zeros((len(levels) + 2, 4), dtype), calls.aligned_zeros(DEPTH * (RUN_BYTES + 64), np.uint8)
         table[:-2] = levels
-        starts = self.variants * np.int64(self.packed.strides[0]) + self.window.start
+        starts = np.pad(self.variants, (0, DEPTH + 2)) * np.int64(self.packed.strides[0]) + self.window.start
         return self.packed, starts, table, len(levels), self.size, panel, panel.view(np.uint32)
 
 
@@ -134,7 +134,7 @@ class GenotypeBlock(Block):
         (n, d), cells = self.shape, 4 * self.cells
         product = 0.14 if self._has_kernels else 15
         precisions = (Precision.FLOAT32, Precision.FLOAT64)
-        return Cost(cells * (d / 125 + 3), cells * (n / 125 + 3), cells * product, WIDTH, precisions)
+        return Cost(cells * (d / 125 + 3), cells * (n / 125 + 3), cells * product, WIDTH, precisions, by_columns=True)
 
     @or_numpy
     def shifted(self, shift: Array, dtype: np.dtype[Any]) -> Array:

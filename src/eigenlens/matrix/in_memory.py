@@ -13,6 +13,7 @@ from .arithmetic import placed
 from .block import Block, Cost, expect_rows, pieces, to_numpy
 from .dense import ColumnBlock
 from .device import HOST
+from .genotypes import GenotypeBlock
 from .source import Merged, RowFunction, Source
 
 
@@ -101,7 +102,7 @@ class InMemory(Source):
         return InMemory(self.block.gathered()) if isinstance(self.block, ColumnBlock) else self
 
     def without_empty_columns(self, at_least: int) -> tuple[Array, Source] | None:
-        if self.block.is_dense:
+        if self.block.is_dense or isinstance(self.block, GenotypeBlock):
             return None
         from .sparse import without_empty_columns
 

@@ -200,7 +200,7 @@ class Moments:
             contract=a.contract if a.contract == b.contract else DOUBLE,
             scatter=_added(a.scatter, b.scatter),
             factor=a.factor + b.factor,
-            rounding=Rounding(max(a.rounding.bias, b.rounding.bias), _merged_noise(a, b)),
+            rounding=_merged_rounding(a, b),
             is_checked=all(side.is_checked or side.scatter is None for side in (a, b)),
         )
         # The step between the means can dwarf all else, so it stays in the factor.
@@ -225,13 +225,13 @@ def _added(a: Array | None, b: Array | None) -> Array | None:
     return total
 
 
-def _merged_noise(a: Moments, b: Moments) -> float:
-    """Independent errors add in squares, each in proportion to its side's part of the diagonal."""
-    if not (a.rounding.noise or b.rounding.noise):
-        return 0.0
-    return largest(
-        np.hypot(a.rounding.noise * a.squares, b.rounding.noise * b.squares) / np.maximum(a.squares + b.squares, 1e-300)
-    )
+def _merged_rounding(a: Moments, b: Moments) -> Rounding:
+    """Rounding to integers is coarse in a short batch, so each side's counts by its part of the diagonal."""
+    (a_bias, a_noise), (b_bias, b_noise) = a.rounding, b.rounding
+    if not (a_noise or b_noise):
+        return Rounding(max(a_bias, b_bias))
+    of_a, of_b = (side.squares / np.maximum(a.squares + b.squares, 1e-300) for side in (a, b))
+    return Rounding(largest(a_bias * of_a + b_bias * of_b), largest(np.hypot(a_noise * of_a, b_noise * of_b)))
 
 
 def power_of_two(sizes: Array) -> Array:

@@ -79,7 +79,7 @@ def krylov_step(source: Source, k: int | None) -> Step:
     cost, contract, k = source.cost(), source.contract, k or GUESSED_COUNT
     n, d = source.n_rows or source.n_columns, source.n_columns
     # ZZ' pays when a product is cheap beside the work on a basis of d-vectors, or when those outgrow the cache.
-    is_wide = d > 2 * n and (cost.normal_product < 200 * d or d > WIDEST_FUSED)
+    is_wide = d > n if cost.by_columns else d > 2 * n and (cost.normal_product < 200 * d or d > WIDEST_FUSED)
     on_rows = source.has_column_blocks and (is_wide or source.prefers_column_blocks)
 
     def of(block: int) -> Step:

@@ -74,7 +74,7 @@ class Shape:
         rng, d, freedom = np.random.default_rng(0), self.columns, max(1, round(self.rows) - 1)
         side = min(d, freedom)
         draws = []
-        for _ in range(int(np.clip(4e6 / self.simulation_cost, 3, 200))):
+        for _ in range(int(np.clip(4e6 / self.simulation_cost, np.clip(2e8 / self.simulation_cost, 3, 20), 200))):
             if self._has_triangular_noise:
                 # Bartlett's decomposition: the triangular factor of normal rows, whatever their number.
                 rows = np.triu(rng.standard_normal((side, side)), 1)

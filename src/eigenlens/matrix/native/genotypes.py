@@ -79,9 +79,7 @@ def _fill(
 ) -> None:
     """Copy `size` bytes from `left` on, of so many lines."""
     for line in range(lines):
-        ahead, at = starts[top + min(line + 4 + 1024 // size, lines - 1)] + left, starts[top + line] + left
-        for byte in range(0, size + 63, 64):
-            prefetch(packed, ahead + byte)
+        at = starts[top + line] + left
         for byte in range(size):
             panel[types.uint64(4 * pitch * line + byte)] = packed[types.uint64(at + byte)]
 
@@ -109,6 +107,7 @@ def combine(lanes: int, k: int, depth: int, run_bytes: int) -> Kernel:
                 for step in range(0, (4 * length + lanes - 1) // lanes, 3):
                     first = second = third = zero
                     for line in range(height):
+                        prefetch(packed, starts[top + depth + line] + left + step * lanes // 4)
                         factors, at, own = _broadcast(b, (top + line) * k, zero), line * pitch, 4 * (top + line)
                         first = multiply_add(first, _decode(_codes(words, at, step, lanes), levels, own, zero), factors)
                         second = multiply_add(
@@ -134,14 +133,17 @@ def project(lanes: int, k: int, depth: int, run_bytes: int) -> Kernel:
         b: Pointer, out: Pointer,
     ) -> None:  # fmt: skip
         zero = zeros(levels, width)
-        for top in range(0, lines, depth):
-            height = min(depth, lines - top)
-            for left in range(0, size, run_bytes):
-                length = min(run_bytes, size - left)
+        for left in range(0, size, run_bytes):
+            length = min(run_bytes, size - left)
+            for top in range(0, lines, depth):
+                height = min(depth, lines - top)
                 _fill(packed, starts, top, height, left, length, panel, pitch)
                 for line in range(0, height, 3):
                     first = second = third = zero
                     at, own = line * pitch, 4 * (top + line)
+                    for next_line in range(top + depth + line, top + depth + line + 3):
+                        for byte in range(0, length + 63, 64):
+                            prefetch(packed, starts[next_line] + left + byte)
                     for step in range((4 * length + lanes - 1) // lanes):
                         factors = load(b, 4 * left * k + step * width, zero)
                         first = multiply_add(first, _decode(_codes(words, at, step, lanes), levels, own, zero), factors)
