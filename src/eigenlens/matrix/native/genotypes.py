@@ -5,7 +5,7 @@ Line j is the bytes of `packed` from `starts[j]`, with four codes in each, the l
 takes little work. Each public function takes compile-time constants and returns the function to compile.
 
 Some lines at a time are copied into a `panel`, of which `words` is a 32-bit view. That reads a mapped file in long
-runs, and never past its end.
+runs, and never past its end. The next panel is fetched meanwhile, so `starts` has room for `depth + 2` more lines.
 """
 
 from __future__ import annotations
