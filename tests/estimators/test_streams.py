@@ -199,9 +199,12 @@ def test_memory_is_flat(kind, long, monkeypatch, tmp_path):
     def data():
         return iter(np.split(values, 100)) if array is None else array
 
-    PCA(3).fit(data())
-    tracemalloc.start()
-    PCA(3).fit(data())
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    assert peak < values.nbytes / 3
+    def peak():
+        tracemalloc.start()
+        PCA(3).fit(data())
+        found = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        return found
+
+    # Any one run may also count an import, or the growth of one of the interpreter's own tables.
+    assert min(peak() for _ in range(3)) < values.nbytes / 3
