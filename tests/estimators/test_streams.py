@@ -173,7 +173,8 @@ def stored(kind, values, folder):
         return pytest.importorskip("zarr").create_array(folder / "x.zarr", data=values, chunks=(300, 300))
     if kind == "xarray":
         xarray = pytest.importorskip("xarray")
-        xarray.DataArray(values, name="x").to_zarr(folder / "x.zarr", consolidated=False)
+        chunks = {"x": {"chunks": (1000, 12)}}  # Zarr's own grow with the array, and several are unpacked at once
+        xarray.DataArray(values, name="x").to_zarr(folder / "x.zarr", consolidated=False, encoding=chunks)
         return xarray.open_dataarray(folder / "x.zarr", engine="zarr", consolidated=False)
     anndata = pytest.importorskip("anndata")
     anndata.AnnData(values if kind == "dense" else sp.csr_matrix(values).asformat(kind)).write_h5ad(folder / "x.h5ad")
@@ -199,12 +200,9 @@ def test_memory_is_flat(kind, long, monkeypatch, tmp_path):
     def data():
         return iter(np.split(values, 100)) if array is None else array
 
-    def peak():
-        tracemalloc.start()
-        PCA(3).fit(data())
-        found = tracemalloc.get_traced_memory()[1]
-        tracemalloc.stop()
-        return found
-
-    # Any one run may also count an import, or the growth of one of the interpreter's own tables.
-    assert min(peak() for _ in range(3)) < values.nbytes / 3
+    PCA(3).fit(data())
+    tracemalloc.start()
+    PCA(3).fit(data())
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < values.nbytes / 3
