@@ -145,6 +145,9 @@ def test_rows_that_are_left_out_are_judged_as_new_rows(method):
     assert odd == result.monitor(frame[30:])["id"].to_list()
     assert "b89" in odd
     assert len(odd) < 10
+    weighted = analyze(frame.assign(w=[1] * 30 + [0] * 60), method=method, weights="w", confidence=0.99)
+    odd = [name for name in weighted.odd_rows["id"] if name.startswith("b")]
+    assert odd == weighted.monitor(frame[30:])["id"].to_list()
 
 
 def test_normal_data_mostly_keeps_the_textbook_limit():

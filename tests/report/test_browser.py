@@ -199,6 +199,7 @@ def test_a_search_finds_rows_variables_and_groups(page, wine):
     assert f"1 cell estimated: magnesium as {wine.filled.loc[30, 'magnesium']:.4g}" in page.inner_text("#panel")
     find(page, "row 7")
     assert "because it is not fitted" in page.inner_text("#panel")
+    assert f"(limit {wine.limits.q_new:.4g})" in page.inner_text("#panel")
     find(page, "fibre")
     assert page.inner_text("#legend").split("\n")[0] == FIBRE and "0.48" in page.inner_text("#legend")
     find(page, "class_2")

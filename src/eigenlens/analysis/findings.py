@@ -77,7 +77,7 @@ class Findings:
         """Of every row."""
         study, pca = self.study, self.decomposition
         are_few = study.prepared.is_held and pca.count * pca.k <= HELD_SCORES
-        limits = self.limits if study.dataset.tally.excluded and not study.group else self._textbook
+        limits = self.limits if study.dataset.tally.rows > pca.count and not study.group else self._textbook
         return Overview(study, limits, self.score_map, list(study.prepared.batches()) if are_few else None)
 
     @cached_property

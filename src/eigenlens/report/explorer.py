@@ -16,7 +16,7 @@ from . import drawing, packing
 from .extract import Extract
 from .packing import COARSE, EXACT, FINE, ROUGH, Parcel, Part
 from .text import counted, names
-from .view import HOLLOW
+from .view import HOLLOW, NOT_FITTED
 
 if TYPE_CHECKING:
     from ..methods.robust.decomposition import RobustDecomposition
@@ -46,15 +46,17 @@ def explorer(findings: Findings, extract: Extract, color: str | None, parcel: Pa
         {
             "name": name,
             "limit": limit,
+            "newLimit": new or limit,
             "values": parcel.numbers(values[rows], EXACT if len(rows) <= FEW_ROWS else 10 * COARSE),
         }
-        for name, values, limit in _distances(findings, extract)
+        for name, values, limit, new in _distances(findings, extract)
     ]
     data: dict[str, Any] = {
         "measures": measures,
         "place": {"name": place.capitalize(), "values": parcel.numbers(view.places[rows])},
         "hollow": parcel.numbers(view.hollow[rows]),
         "whyHollow": HOLLOW,
+        "notFitted": NOT_FITTED,
         "naming": study.dataset.naming_label,
         "colour": color,
         "palette": drawing.PALETTE,
@@ -79,16 +81,17 @@ def explorer(findings: Findings, extract: Extract, color: str | None, parcel: Pa
     return Explorer(data, holds, sample * (len(rows) < view.total))
 
 
-def _distances(findings: Findings, extract: Extract) -> Iterator[tuple[str, Array, float | None]]:
+def _distances(findings: Findings, extract: Extract) -> Iterator[tuple[str, Array, float | None, float | None]]:
+    """Each with its limit, and any other for the rows that were left out of the fit."""
     view, limits = extract.view, findings.whole.limits
-    yield "T²", view.t2, limits.t2
+    yield "T²", view.t2, limits.t2, limits.t2_new
     if limits.q:
-        yield "Q", view.q, limits.q
+        yield "Q", view.q, limits.q, limits.q_new
     if findings.decomposition.method == "robust":
         pca = cast("RobustDecomposition", findings.study.focus)
-        yield "Score distance", view.t2**0.5, pca.score_cutoff
+        yield "Score distance", view.t2**0.5, pca.score_cutoff, None
         if limits.q:
-            yield "Orthogonal distance", view.q**0.5, pca.orthogonal_cutoff
+            yield "Orthogonal distance", view.q**0.5, pca.orthogonal_cutoff, None
 
 
 def _scores(findings: Findings, extract: Extract) -> tuple[list[str], Array]:

@@ -32,7 +32,7 @@ function openingPanel() {
 function verdict(row) {
   const odd = sheetOf("odd");
   const cause = odd?.words[1][1][odd.rows[0].indexOf(row)];
-  const judged = measures.filter(({ limit }) => limit);
+  const judged = measures.map((each) => (hollow[row] === held.notFitted ? { ...each, limit: each.newLimit } : each)).filter(({ limit }) => limit);
   const over = judged.filter(({ values, limit }) => values[row] > limit);
   const against = (which) => which.map((each) => `${each.name} is ${textOf(each, row)} (limit ${written(each.limit, null, 4)})`).join("; ");
   if (!over.length) return judged.length > 0 && paragraph(`It is not odd: ${against(judged)}.`);
