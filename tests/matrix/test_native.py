@@ -151,7 +151,6 @@ loader.vector_bytes = lambda: {width}
 from block_contract import check_block
 from eigenlens.contract import Precision
 from eigenlens.matrix.dense import DenseBlock
-from eigenlens.matrix.summarizing import summarize
 from eigenlens.matrix.native import calls
 from eigenlens.matrix.sparse import SparseBlock, pointers_of_columns, take_columns
 from eigenlens.methods.missing.imputer import Imputer

@@ -237,8 +237,8 @@ def test_a_wrong_value_is_flagged_and_named(fault):
     assert model.distance_parts(row - X.mean(axis=0))[1].argmax() == 3
 
 
-@pytest.mark.parametrize(("n", "d", "k"), [(150, 3, 5), (150, 60, 20), (2500, 6, 20)])
-def test_limits_flag_about_the_nominal_share_of_new_rows(n, d, k):
+@pytest.mark.parametrize(("n", "d", "k", "least"), [(150, 3, 5, 0.02), (150, 60, 20, 0), (2500, 6, 20, 0.02)])
+def test_limits_flag_about_the_nominal_share_of_new_rows(n, d, k, least):
     shares = []
     for seed in range(1 + 600 // n):
         X = np.exp(clusters(n + 2000, d, seed) / 2)
@@ -247,7 +247,7 @@ def test_limits_flag_about_the_nominal_share_of_new_rows(n, d, k):
         shares.append([np.mean(t2 > limits.t2_new), np.mean(q > limits.q_new)])
     over_t2, over_q = np.mean(shares, axis=0)
     assert over_q == pytest.approx(0.05, abs=0.03)
-    assert 0 < over_t2 < 0.08  # its limit is never below that for fitted rows, which new ones may repeat
+    assert least < over_t2 < 0.08  # its limit is never below that for fitted rows, which new ones may repeat
 
 
 @pytest.mark.parametrize("seed", range(3))

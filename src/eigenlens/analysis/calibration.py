@@ -24,7 +24,7 @@ from ..methods.robust.fitting import is_regular
 from ..methods.robust.sample import weights_of
 from ..methods.sparse.decomposition import SparseDecomposition
 from ..methods.summaries import fit_summary, summarize_exactly
-from ..methods.tails import STRETCH, log_normal_tail
+from ..methods.tails import STRETCH, log_normal_tail, t2_and_q
 from ..model.file import Limits
 from ..solvers.problem import Settings
 from ..solvers.rank import RankRule
@@ -49,7 +49,7 @@ def calibrated(textbook: Limits, pca: Decomposition, sample: list[Block]) -> Lim
             if (rows >= pca.count or rows >= ROWS_PER_COLUMN * pca.d) and rows * pca.d <= DENSE_CELLS:
                 t2, q = _held_out(stacked(sample), regular, pca)
             else:  # large both ways: the fitted rows show the tails, and the textbook how far new rows lie beyond them
-                t2, q = np.hstack([_statistics(pca, block) for block in sample])
+                t2, q = np.hstack([t2_and_q(pca, block) for block in sample])
                 q *= (textbook.q_new or 1) / (textbook.q or 1)
     except EigenlensError:  # too few rows vary to leave any out
         return textbook
@@ -100,22 +100,12 @@ def _held_out(rows: Block, regular: Array, pca: Decomposition) -> Array:
     def judged(block: Block, others: Decomposition) -> Array:
         # A column that wakes up in one block would be endless deviations out, though the whole fit knows its spread.
         damping, mean = np.minimum(1, STRETCH * others.scaling.scale / pca.scaling.scale), others.scaling.centre.mean
-        return _statistics(
-            others, DenseBlock(mean + (to_numpy(block) - mean) * damping) if damping.min() < 1 else block
-        )
+        return t2_and_q(others, DenseBlock(mean + (to_numpy(block) - mean) * damping) if damping.min() < 1 else block)
 
     return np.hstack([judged(rows[fold], without(index)) for index, fold in enumerate(folds)])
 
 
-def _statistics(pca: Decomposition, block: Block) -> Array:
-    parts, unit = pca.distances(block), pca.total_deviation
-    with np.errstate(over="ignore"):
-        return np.array([pca.t2(parts[:, :-1] * unit), parts[:, -1] * unit * unit])
-
-
 def _limit(values: Array, weights: Array, textbook: float, confidence: float) -> float:
     """The quantile of a log-normal tail that is fitted to the largest values, unless the textbook's is as likely."""
-    estimate, error, is_independent = log_normal_tail(
-        np.log(np.clip(values / textbook, 1e-12, 1e100)), weights, confidence
-    )
+    estimate, error, is_independent = log_normal_tail(values / textbook, weights, confidence)
     return textbook if abs(estimate) <= AGREEMENT * error and is_independent else textbook * math.exp(estimate)

@@ -31,9 +31,9 @@ def fitted_limits(
     from scipy.special import betaincinv
 
     if pca.method == "kernel":  # its scores are far from normal, and all four limits come from its rows
-        from ..methods import kernel
+        from ..methods.kernel import quantiles
 
-        return Limits(confidence, *kernel.limits(cast("KernelDecomposition", pca), confidence), pca.k)
+        return Limits(confidence, *quantiles.fitted_limits(cast("KernelDecomposition", pca), confidence), pca.k)
     n, k, absent = _regular(pca).weight, int(np.count_nonzero(pca.deviations)), {}
     t2 = q = None
     if k and n > k + 1:
@@ -65,7 +65,10 @@ def with_new_rows(found: Limits, pca: Decomposition) -> Limits:
     from scipy.special import fdtri
 
     if pca.method == "kernel":
-        return found
+        from ..methods.kernel import quantiles
+
+        fitted, kernel = quantiles.Quantiles(*found[1:-1]), cast("KernelDecomposition", pca)
+        return Limits(found.confidence, *quantiles.with_new_rows(fitted, kernel, found.confidence), pca.k)
     pca, confidence, absent = _regular(pca), found.confidence, dict(found.absent)
     n, k = pca.weight, int(np.count_nonzero(pca.deviations))
     t2_new = q_new = None

@@ -179,14 +179,6 @@ def causes(study: Study, block: Block, t2_limit: float | None, q_limit: float | 
     return list(chain.from_iterable(threads.run(of, [piece for _, piece in pieces(block)])))
 
 
-def causes_at(study: Study, places: Array, t2_limit: float | None, q_limit: float | None) -> dict[int, str]:
-    found: dict[int, str] = {}
-    for batch in study.prepared.batches():
-        which = np.flatnonzero(np.isin(batch.places, places))
-        found |= zip(batch.places[which].tolist(), causes(study, batch.numbers[which], t2_limit, q_limit), strict=True)
-    return found
-
-
 def odd(study: Study, limits: Limits, seen: Callable[[Results], None] | None = None) -> Iterator[Results]:
     """The rows over a limit, with the variables responsible. `seen` is given the distances of all rows."""
     for batch, values in distances(study, limits):

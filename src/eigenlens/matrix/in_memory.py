@@ -13,7 +13,6 @@ from .arithmetic import placed
 from .block import Block, Cost, expect_rows, pieces, to_numpy
 from .dense import ColumnBlock
 from .device import HOST
-from .genotypes import GenotypeBlock
 from .source import Merged, RowFunction, Source
 
 
@@ -102,7 +101,7 @@ class InMemory(Source):
         return InMemory(self.block.gathered()) if isinstance(self.block, ColumnBlock) else self
 
     def without_empty_columns(self, at_least: int) -> tuple[Array, Source] | None:
-        if self.block.is_dense or isinstance(self.block, GenotypeBlock):
+        if self.block.is_dense:
             return None
         from .sparse import without_empty_columns
 

@@ -8,6 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ..arrays import Array
+from ..matrix.block import Block
+from .decomposition import Decomposition
 
 GROSS = 20  # times the next largest value
 STRETCH = 4  # the most that a column's scale is taken to shrink when a block of rows is left out
@@ -19,11 +21,18 @@ class Tail(NamedTuple):
     is_independent: bool  # the values show no serial correlation
 
 
-def log_normal_tail(logs: Array, weights: Array, confidence: float) -> Tail:
-    """Fitted to the largest of these logarithms, which are in the order of their rows."""
+def t2_and_q(pca: Decomposition, block: Block) -> Array:
+    parts, unit = pca.distances(block), pca.total_deviation
+    with np.errstate(over="ignore"):
+        return np.array([pca.t2(parts[:, :-1] * unit), parts[:, -1] * unit * unit])
+
+
+def log_normal_tail(ratios: Array, weights: Array, confidence: float) -> Tail:
+    """Fitted to the largest of these distances, which are in the order of their rows and over a typical one."""
     from scipy.special import ndtri, stdtrit
 
-    logs, n, order = logs.copy(), len(logs), np.argsort(logs, kind="stable")
+    logs, n = np.log(np.clip(ratios, 1e-12, 1e100)), len(ratios)
+    order = np.argsort(logs, kind="stable")
     if n > 1 and logs[order[-1]] - logs[order[-2]] > math.log(GROSS):  # one typo must not lift the limit over faults
         logs[order[-1]] = logs[order[-2]]
     scores = np.empty(n)  # what each value would be if they were standard normal

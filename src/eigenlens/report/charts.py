@@ -31,7 +31,7 @@ class Charts:
     """Against time, if the dates are unambiguous, in order and mostly different; otherwise against `place`."""
 
     def __init__(self, trace: Trace, limits: Limits, episodes: Sequence[Episode], place: str) -> None:
-        self._trace, self._limits, self._episodes, self._place = trace, limits, episodes, place
+        self._trace, self._limits, self._place = trace, limits, place
         ends = [row for each in episodes for row in (each.start, each.end)]
         places = np.array([*trace.kept["place"], *(next(iter(row.values())) for row in ends)], float)
         written = as_text(pl.Series([row.get(trace.clock or "") for row in ends], strict=False))

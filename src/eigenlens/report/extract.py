@@ -11,7 +11,7 @@ from ..analysis.study import Study
 from ..arrays import Array
 from ..matrix.block import Block, has_missing, to_numpy
 from ..model.file import Limits
-from .view import HOLLOW, NOT_FITTED, View
+from .view import NOT_FITTED, View
 
 MOST_ROWS, MOST_CELLS = 200_000, 6_000_000
 EXTREME_SHARE = 0.01  # of a sample, given to the oddest rows, and again to those left out of the fit
@@ -86,7 +86,7 @@ def _sample(excess: Array, hollow: Array) -> Array:
     if len(excess) <= MOST_ROWS:
         return np.arange(len(excess))
     draws = np.random.default_rng(0).random(len(excess))
-    for rows_to_keep in (np.argsort(-excess), np.flatnonzero(hollow == HOLLOW.index("not fitted"))):
+    for rows_to_keep in (np.argsort(-excess), np.flatnonzero(hollow == NOT_FITTED)):
         draws[rows_to_keep[: int(EXTREME_SHARE * MOST_ROWS)]] = -1
     return np.sort(np.argpartition(draws, MOST_ROWS)[:MOST_ROWS])
 

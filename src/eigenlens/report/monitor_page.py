@@ -14,7 +14,7 @@ from ..io.outputs import Outputs
 from ..model.file import Limits
 from . import monitoring, prose, summary
 from .charts import Charts
-from .page import write_page
+from .page import Page
 from .sheets import Sheet
 from .text import printable
 
@@ -25,10 +25,9 @@ def write_monitor_page(
     """After the pass over the rows that filled `episodes` and `trace`."""
     listed, name = episodes.notable(SHOWN_EPISODES), printable(prose.title(study))
     notes = summary.about_new_rows(study)
-    write_page(
+    pictures = Charts(trace, limits, listed, study.dataset.table.place).pictures()
+    Page(pictures, [_sheet(study, limits, listed, episodes.count)] if listed else []).write(
         "monitor.html", path, outputs,
-        pictures=Charts(trace, limits, listed, study.dataset.table.place).pictures(),
-        sheets=[_sheet(study, limits, listed, episodes.count)] if listed else [],
         title=f"Control charts of {name}",
         sentences=monitoring.verdict(study, limits, episodes),
         cautions=[what for title, what in notes if title == "Take care"],

@@ -25,7 +25,7 @@ LEFT_TO_OTHER_VIEWS = ("loadings", "contributions", "scores3d")
 
 
 @cache
-def templates() -> jinja2.Environment:
+def _templates() -> jinja2.Environment:
     loader = jinja2.PackageLoader(__package__, "templates")
     return jinja2.Environment(
         loader=loader, autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
@@ -33,7 +33,7 @@ def templates() -> jinja2.Environment:
 
 
 def notebook_view(findings: Findings) -> str:
-    return templates().get_template("notebook.html").render(
+    return _templates().get_template("notebook.html").render(
         headline=f"{prose.title(findings.study)}: {summary.headline(findings.study)}",
         sentences=list(prose.main_findings(findings, findings.overview)),
         variance=summary.variance_rows(findings.study),
@@ -54,16 +54,9 @@ class Page:
 
     def write(self, template: str, path: str | os.PathLike[str], outputs: Outputs, **values: Any) -> None:
         shared = {"figures": self.figures, "sheets": self.sheets, "data": self.data, "packed": self.parcel.parts}
-        page = templates().get_template(template).render(shared | values)
+        page = _templates().get_template(template).render(shared | values)
         with outputs.file(path) as staged:
             staged.write_text(page, "utf-8", "replace")
-
-
-def write_page(
-    template: str, path: str | os.PathLike[str], outputs: Outputs, pictures: Iterable[Picture], sheets: Sequence[Sheet],
-    **values: Any,
-) -> None:  # fmt: skip
-    Page(pictures, sheets).write(template, path, outputs, **values)
 
 
 def write_report(plots: Plots, path: str | os.PathLike[str], outputs: Outputs) -> None:

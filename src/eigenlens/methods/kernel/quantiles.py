@@ -16,7 +16,7 @@ from ...matrix import threads
 from ...matrix.block import Block
 from ...matrix.in_memory import InMemory
 from ...solvers import rank
-from ..tails import STRETCH, log_normal_tail
+from ..tails import STRETCH, log_normal_tail, t2_and_q
 from . import exact
 from .decomposition import KernelDecomposition
 from .gram import Gram
@@ -41,23 +41,35 @@ class Quantiles(NamedTuple):
 
 def limits(pca: KernelDecomposition, confidence: float) -> Quantiles:
     """Of a model as it was fitted."""
+    return with_new_rows(fitted_limits(pca, confidence), pca, confidence)
+
+
+def fitted_limits(pca: KernelDecomposition, confidence: float) -> Quantiles:
+    """Those for the fitted rows alone, which take no further fit."""
     weights, names = weights_of(pca.sample), Quantiles._fields[:-1]
     if len(weights) < FEWEST_ROWS or not pca.deviations.any():
         why = f"a kernel model sets it from its own rows, and needs at least {FEWEST_ROWS} that vary"
         return Quantiles(None, None, None, None, dict.fromkeys(names, why))
-    t2, q = (_quantile(values, weights, confidence) for values in _statistics(pca, pca.sample))
+    t2, q = (_quantile(values, weights, confidence) for values in t2_and_q(pca, pca.sample))
+    if far := pca.far_q:  # a limit stays below it, or the worst faults would pass
+        q = min(q, far * (1 - MARGIN))
+    if pca.residual_ratio > ROUNDING:
+        return Quantiles(t2, None, q, None, {})
+    why = "the kept components leave nothing over; keep fewer to have a Q"
+    return Quantiles(t2, None, None, None, dict.fromkeys(names[2:], why))
+
+
+def with_new_rows(found: Quantiles, pca: KernelDecomposition, confidence: float) -> Quantiles:
+    if found.t2 is None:
+        return found
     with threads.job(), np.errstate(under="ignore"):
         rows = draw(InMemory(pca.sample if pca.drawn is None else pca.drawn), REFITTED).in_order()
         held_out = np.hstack([_held_out(pca, rows, block) for block in threads.split(rows.shape[0], FOLDS)])
-    t2_new, q_new = (_tail(values, weights_of(rows), confidence) for values in held_out)
-    if far := pca.far_q:  # the limit stays below it, or the worst faults would pass
-        q, q_new = min(q, far * (1 - MARGIN)), far * min(-math.expm1(-q_new), 1 - MARGIN)
+    t2, q = (_tail(values, weights_of(rows), confidence) for values in held_out)
+    if far := pca.far_q:
+        q = far * min(-math.expm1(-q), 1 - MARGIN)
     # New rows score lower than fitted ones, whose noise the components follow. Yet they may well repeat fitted ones.
-    t2_new, q_new = max(t2, t2_new), max(q, q_new)
-    if pca.residual_ratio > ROUNDING:
-        return Quantiles(t2, t2_new, q, q_new, {})
-    why = "the kept components leave nothing over; keep fewer to have a Q"
-    return Quantiles(t2, t2_new, None, None, dict.fromkeys(names[2:], why))
+    return found._replace(t2_new=max(found.t2, t2), q_new=found.q and max(found.q, q))
 
 
 def _held_out(pca: KernelDecomposition, rows: Block, block: slice) -> Array:
@@ -65,7 +77,7 @@ def _held_out(pca: KernelDecomposition, rows: Block, block: slice) -> Array:
 
     A Q that levels off is given as -log(1 - Q / far Q). That grows like the squared distance, and so has a tail to fit.
     """
-    t2, q = _statistics(others := _refitted(pca, rows[np.delete(np.arange(rows.shape[0]), block)]), rows[block])
+    t2, q = t2_and_q(others := _refitted(pca, rows[np.delete(np.arange(rows.shape[0]), block)]), rows[block])
     if far := pca.far_q:
         q = -np.log1p(-np.minimum(q / (others.far_q or far), 1 - MARGIN))
     return np.array([t2, q])
@@ -85,15 +97,9 @@ def _refitted(pca: KernelDecomposition, rows: Block) -> KernelDecomposition:
     return replace(pca, components=components, variance_ratios=ratios, gram=gram, expansion=expansion, recall=None)
 
 
-def _statistics(pca: KernelDecomposition, rows: Block) -> tuple[Array, Array]:
-    found = pca.distances(rows)
-    return pca.t2(found[:, :-1] * pca.total_deviation), found[:, -1] * pca.total_deviation**2
-
-
 def _tail(values: Array, weights: Array, confidence: float) -> float:
     typical = _quantile(values, weights, 0.9)
-    logs = np.log(np.clip(values / typical, 1e-12, 1e100))
-    return typical * math.exp(log_normal_tail(logs, weights, confidence).log_quantile) * (1 + MARGIN)
+    return typical * math.exp(log_normal_tail(values / typical, weights, confidence).log_quantile) * (1 + MARGIN)
 
 
 def _quantile(values: Array, weights: Array, confidence: float) -> float:

@@ -54,6 +54,16 @@ class Imputer:
         padded[:, :rank] = self.axes
         return padded
 
+    @cached_property
+    def _spread(self) -> tuple[Array, Array]:
+        """The model's orthonormal axes, and the standard deviation along each over that of the noise."""
+        vectors, sizes, _ = np.linalg.svd(self.axes, full_matrices=False)
+        return vectors, np.maximum(1 - sizes**2, LEAST_NOISE) ** -0.5
+
+    @cached_property
+    def _unbounded(self) -> Imputer:
+        return replace(self, least=-np.inf)
+
     def apply(self, block: Block) -> Block:
         """The block, or a copy of it with its gaps filled."""
         if not has_missing(block):
@@ -71,11 +81,11 @@ class Imputer:
         """With each gap at its estimate plus the error that the estimate makes in a row simulated from the model."""
         if not has_missing(block):
             return block
-        rows, (vectors, sizes, _) = to_numpy(block), np.linalg.svd(self.axes, full_matrices=False)
-        normal, stretches = rng.standard_normal(rows.shape), np.maximum(1 - sizes**2, LEAST_NOISE) ** -0.5
+        rows, (vectors, stretches) = to_numpy(block), self._spread
+        normal = rng.standard_normal(rows.shape)
         simulated = (normal + (normal @ vectors * (stretches - 1)) @ vectors.T) * (self.scale * self.noise**0.5)
         # Estimates are linear in the values, so one filling serves both rows.
-        estimates = replace(self, least=-np.inf).fill(np.ascontiguousarray(rows - simulated), compiled=block.compiled)
+        estimates = self._unbounded.fill(np.ascontiguousarray(rows - simulated), compiled=block.compiled)
         return like(block, np.where(np.isnan(rows), np.maximum(estimates + simulated, self.least), rows), block.weights)
 
     def fill(
